@@ -1,0 +1,28 @@
+//! `cargo pack`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Parser;
+use gitops_krew::{Platform, Profile, build, pack, write_manifest};
+
+/// Builds the plugins, packs them and writes the manifest of the krew plugin `gitops`
+#[derive(Parser)]
+#[command(bin_name = "cargo pack")]
+struct Arguments {
+    /// The Rust target to build for [default: this machine]
+    #[arg(long, value_name = "TRIPLE")]
+    target: Option<String>,
+    /// Where the archive and the manifest go
+    #[arg(long, value_name = "DIR", default_value = "dist")]
+    out: PathBuf,
+}
+
+fn main() -> Result<()> {
+    let arguments = Arguments::parse();
+    let platform = arguments.target.as_deref().map_or_else(Platform::host, Platform::of_target)?;
+    let built = build(Profile::Release, arguments.target.as_deref())?;
+    let (archive, manifest) = (pack(platform, &built, &arguments.out)?, write_manifest(&arguments.out)?);
+    println!("Install with:\n  kubectl krew install --manifest {} --archive {}", manifest.display(), archive.display());
+    Ok(())
+}

@@ -1,0 +1,71 @@
+//! Finding nodes' names in text, as whole names.
+
+use std::ops::Range;
+
+use aho_corasick::AhoCorasick;
+use gitops_shared::{Error, Result};
+
+/// Stands for a node's name in a pattern. No path or manifest holds it.
+pub const PLACEHOLDER: &str = "\0";
+
+pub struct Names {
+    pub all: Vec<String>,
+    finder: AhoCorasick,
+}
+
+impl Names {
+    pub fn new(all: Vec<String>) -> Result<Self> {
+        let finder = AhoCorasick::new(&all)
+            .map_err(|cause| Error::failed(format!("cannot search for the nodes' names: {cause}")))?;
+        Ok(Self { all, finder })
+    }
+
+    /// Each name that stands whole in the text: `node-1` is not in `node-10`, nor `edge` in
+    /// `edge-dev` when that is a name too.
+    fn mentions(&self, text: &str) -> Vec<(Range<usize>, usize)> {
+        let is_boundary = |c: Option<char>| !c.is_some_and(char::is_alphanumeric);
+        let whole = self.finder.find_overlapping_iter(text).filter(|found| {
+            is_boundary(text[..found.start()].chars().next_back()) && is_boundary(text[found.end()..].chars().next())
+        });
+        let mut found: Vec<_> = whole.map(|found| (found.range(), found.pattern().as_usize())).collect();
+        found.sort_by_key(|(range, _)| (range.start, std::cmp::Reverse(range.end)));
+        found.dedup_by(|(later, _), (earlier, _)| later.start < earlier.end);
+        found
+    }
+
+    pub fn appear_in(&self, text: &str) -> bool {
+        !self.mentions(text).is_empty()
+    }
+
+    /// For each node in the text: its index, and the text with its name replaced by the placeholder.
+    pub fn patterns(&self, text: &str) -> Vec<(usize, String)> {
+        let mentions = self.mentions(text);
+        let nodes: std::collections::BTreeSet<usize> = mentions.iter().map(|(_, node)| *node).collect();
+        let pattern = |node: usize| {
+            let mut pattern = text.to_owned();
+            for (range, _) in mentions.iter().rev().filter(|(_, mentioned)| *mentioned == node) {
+                pattern.replace_range(range.clone(), PLACEHOLDER);
+            }
+            (node, pattern)
+        };
+        nodes.into_iter().map(pattern).collect()
+    }
+}
+
+/// What is left of a name without its numbers: `ovh-node-7` and `ovh-node-12` are one family.
+pub fn family(name: &str) -> String {
+    name.replace(|c: char| c.is_ascii_digit(), "")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_whole_names_match() {
+        let names = Names::new(["node-1", "edge", "edge-dev"].map(String::from).to_vec()).unwrap();
+        assert_eq!(names.patterns("values/node-10.yaml mynode-1"), []);
+        assert_eq!(names.patterns("values-edge-dev.yaml"), [(2, "values-\0.yaml".to_owned())]);
+        assert_eq!(names.patterns("vg-edge-devices/edge.yaml"), [(1, "vg-\0-devices/\0.yaml".to_owned())]);
+    }
+}

@@ -1,0 +1,210 @@
+//! `kubectl gitops pause-heal`: keep Argo CD from reverting a live edit, then resume safely.
+
+mod child;
+mod commands;
+mod heal;
+mod holds;
+mod pause;
+mod plan;
+mod resume;
+mod review;
+mod select;
+mod session;
+mod status;
+mod syncs;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand};
+use gitops_shared::Result;
+use gitops_shared::cli::{self, BackupFlags, ClusterFlags, OutputFlags, Plugin, RepoFlags, Waivers, WriteFlags};
+use gitops_shared::report::Report;
+use gitops_shared::ui::Ui;
+
+use self::session::Session;
+
+/// Keep Argo CD from reverting a live edit, then resume safely
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Example:
+  kubectl gitops pause-heal pause wiki --for 2h --reason 'overloaded'
+  kubectl -n wiki scale deployment wiki --replicas 5
+  kubectl gitops pause-heal resume wiki"
+)]
+struct PauseHeal {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    write: WriteFlags,
+    #[command(flatten)]
+    waivers: Waivers,
+    #[command(flatten)]
+    backup: BackupFlags,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+    #[command(flatten)]
+    repo: RepoFlags,
+    #[command(flatten)]
+    output: OutputFlags,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Keep Argo CD from syncing apps, so that live edits stay
+    Pause {
+        #[command(flatten)]
+        selection: Selection,
+        #[command(flatten)]
+        request: PauseOptions,
+    },
+    /// Show what will be reverted, save it, and let Argo CD heal
+    #[command(after_help = "--allow takes immutable-field, secret-edit, running-hook, destination and unreadable.")]
+    Resume {
+        /// NAME or NAMESPACE/NAME
+        #[arg(value_name = "APP")]
+        apps: Vec<String>,
+        /// Resume every paused app
+        #[arg(long, conflicts_with_all = ["apps", "expired"])]
+        all: bool,
+        /// Only clear away pauses whose time is up, and see that their apps heal
+        #[arg(long)]
+        expired: bool,
+        #[command(flatten)]
+        options: ResumeOptions,
+    },
+    /// List pauses, ours and others; changes nothing
+    Status {
+        /// Exit 1 on a warning too
+        #[arg(long)]
+        strict: bool,
+    },
+    /// Show what a resume would revert, leave and deploy; changes nothing
+    Diff {
+        /// NAME or NAMESPACE/NAME
+        #[arg(value_name = "APP")]
+        app: Option<String>,
+    },
+    /// Put off the end of a timed pause
+    Extend {
+        /// NAME or NAMESPACE/NAME
+        #[arg(value_name = "APP")]
+        app: Option<String>,
+        /// How much longer it lasts
+        #[arg(long = "for", value_name = "DURATION", value_parser = length)]
+        length: Duration,
+    },
+    /// Pause, run a command, and resume however it ends; exits as the command did
+    Run {
+        /// NAME or NAMESPACE/NAME
+        #[arg(value_name = "APP")]
+        app: Option<String>,
+        #[command(flatten)]
+        request: PauseOptions,
+        #[command(flatten)]
+        options: ResumeOptions,
+        /// The command and its arguments, after `--`
+        #[arg(last = true, required = true, value_name = "COMMAND")]
+        command: Vec<OsString>,
+    },
+}
+
+#[derive(Args)]
+struct Selection {
+    /// NAME or NAMESPACE/NAME
+    #[arg(value_name = "APP")]
+    apps: Vec<String>,
+    /// The apps with these labels
+    #[arg(short = 'l', long, value_name = "SELECTOR", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    selector: Option<String>,
+    /// The app that manages this object, or its owner; repeatable
+    #[arg(long, value_name = "NAMESPACE/KIND/NAME")]
+    resource: Vec<String>,
+}
+
+#[derive(Args, Clone, Default)]
+struct PauseOptions {
+    /// Let Argo CD end the pause after this long [default: until resumed]
+    #[arg(long = "for", value_name = "DURATION", value_parser = length)]
+    length: Option<Duration>,
+    /// Why, for whoever finds the pause
+    #[arg(long, value_name = "TEXT", value_parser = reason)]
+    reason: Option<String>,
+    /// Hold the parents too, to edit the Application itself
+    #[arg(long)]
+    spec: bool,
+}
+
+#[derive(Args, Clone, Copy, Default)]
+struct ResumeOptions {
+    /// Write the live edits into the checkout, where the source is plain YAML
+    #[arg(long)]
+    write_edits: bool,
+    /// Run hooks, if the app needs a sync from us
+    #[arg(long)]
+    hooks: bool,
+}
+
+/// A dated window comes round again after a year, so it must be shorter than one.
+const LONGEST_PAUSE: Duration = Duration::from_hours(24 * 360);
+
+fn length(text: &str) -> Result<Duration, String> {
+    match cli::duration(text)? {
+        length if length.as_secs() == 0 => Err("a pause must last at least a second".into()),
+        length if length > LONGEST_PAUSE => {
+            Err("a timed pause lasts at most 360d; leave --for out to pause until resumed".into())
+        }
+        length => Ok(length),
+    }
+}
+
+fn reason(text: &str) -> Result<String, String> {
+    if text.chars().count() > 500 { Err("a reason holds at most 500 characters".into()) } else { Ok(text.to_owned()) }
+}
+
+impl Plugin for PauseHeal {
+    const NAME: &'static str = "pause-heal";
+
+    fn output(&self) -> &OutputFlags {
+        &self.output
+    }
+
+    fn lends_stdout(&self) -> bool {
+        matches!(self.command, Command::Run { .. })
+    }
+
+    fn run(&self, ui: Ui, report: &mut Report) -> Result<()> {
+        self.waivers.check_ids(&[
+            review::IMMUTABLE_FIELD,
+            review::SECRET_EDIT,
+            syncs::RUNNING_HOOK,
+            review::DESTINATION,
+            review::UNREADABLE,
+        ])?;
+        let session = Session::open(self, ui)?;
+        report.context = Some(session.argocd.cluster.context.to_string());
+        match &self.command {
+            Command::Pause { selection, request } => commands::pause(&session, selection, request, report),
+            Command::Resume { apps, all, expired, options } => {
+                commands::resume(&session, apps, (*all, *expired), *options, report)
+            }
+            Command::Status { strict } => {
+                report.strict = *strict;
+                status::report(&session.survey.borrow(), &session.argocd.namespace, report);
+                self.waivers.accept_unknowns(&mut report.results);
+                Ok(())
+            }
+            Command::Diff { app } => commands::diff(&session, app.as_slice(), report),
+            Command::Extend { app, length } => commands::extend(&session, app.as_slice(), *length, report),
+            Command::Run { app, request, options, command } => {
+                commands::run(&session, app.as_slice(), request, *options, command, report)
+            }
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    cli::main::<PauseHeal>()
+}

@@ -1,0 +1,237 @@
+//! What must be held for a pause to last, and by which method. Deciding only: see docs/pause-heal.md.
+
+use gitops_shared::argocd::{AppKind, AppName, Application, GROUP, Owner, SKIP_RECONCILE_ANNOTATION, WindowKind};
+use gitops_shared::drift::{FieldPath, Segment, SyncStyle, claims_on};
+use gitops_shared::object::{LAST_APPLIED, Object, ObjectId};
+use gitops_shared::pause::{ANNOTATION, Carrier, Cause, Hold, KnownProject, Method, Survey};
+use gitops_shared::{Error, Result, words};
+use serde_json::{Value, json};
+
+/// The id of a refusal for want of a permission.
+const PERMISSION: &str = "permission";
+
+pub struct Planner<'a> {
+    pub survey: &'a Survey,
+    pub may_patch: &'a dyn Fn(&Carrier) -> Result<bool>,
+    /// Argo CD knows `automated.enabled`.
+    pub can_switch_automation_off: &'a dyn Fn() -> bool,
+    /// Only a window ends by itself.
+    pub is_timed: bool,
+}
+
+impl Planner<'_> {
+    /// `kept` are the holds of an earlier pause of the app, which are not given up.
+    pub fn plan(&self, name: &AppName, holds_spec: bool, kept: &[Hold]) -> Result<Vec<Hold>> {
+        let mut holds = Vec::new();
+        self.hold(name, Cause::Paused, &mut holds)?;
+        if holds_spec {
+            if let Some(set) = self.app(name)?.generator() {
+                return Err(Error::failed(format!(
+                    "ApplicationSet {} generates {}, and no pause stops its controller from rewriting the Application at once",
+                    set.name, name.name
+                ))
+                .id("generated-app")
+                .hint("pause without --spec to protect the workloads; change the Application through the set's template, or list the field in its ignoreApplicationDifferences"));
+            }
+            for parent in self
+                .survey
+                .live
+                .chain(&Owner::app(name.clone()))
+                .iter()
+                .filter(|owner| owner.kind == AppKind::Application)
+            {
+                self.hold(&parent.name, Cause::Parent, &mut holds)?;
+            }
+        }
+        for earlier in kept.iter().filter(|earlier| self.survey.live.app(&earlier.app).is_some()) {
+            self.hold(&earlier.app, earlier.cause.clone(), &mut holds)?;
+        }
+        Ok(holds)
+    }
+
+    fn app(&self, name: &AppName) -> Result<&Application> {
+        self.survey.live.app(name).ok_or_else(|| Error::failed(format!("Application {} no longer exists", name.name)))
+    }
+
+    fn hold(&self, name: &AppName, cause: Cause, holds: &mut Vec<Hold>) -> Result<()> {
+        if let Some(held) = holds.iter_mut().find(|hold| hold.app == *name) {
+            if cause == Cause::Parent && held.cause != Cause::Paused {
+                held.cause = cause;
+            }
+            return Ok(());
+        }
+        let (app, before) = (self.app(name)?, holds.len());
+        let lacking = match self.hold_by_window(app, cause.clone(), holds) {
+            Err(error) if error.id == Some(PERMISSION) => error,
+            outcome => return outcome,
+        };
+        holds.truncate(before);
+        let refuse = |why: String| Error { message: format!("{}; and {why}", lacking.message), ..lacking.clone() };
+        if self.is_timed {
+            return Err(refuse("only a sync window can keep --for".into()));
+        }
+        self.hold_on_app(app, cause, holds)
+            .map_err(|error| if error.id == Some(PERMISSION) { refuse(error.message) } else { error })
+    }
+
+    fn hold_by_window(&self, app: &Application, cause: Cause, holds: &mut Vec<Hold>) -> Result<()> {
+        let project = app.spec.project();
+        let lacking = |verb: &str| {
+            Error::failed(format!("you may not {verb} appprojects.argoproj.io {project}"))
+                .id(PERMISSION)
+                .hint(format!("ask for a role that allows you to get and patch appprojects.argoproj.io {project}"))
+        };
+        let known = match self.survey.projects.get(project) {
+            None if self.survey.hidden_projects.contains(project) => return Err(lacking("get")),
+            None => {
+                return Err(Error::failed(format!(
+                    "its AppProject {project} does not exist, so Argo CD syncs nothing of {}",
+                    app.metadata.name
+                )));
+            }
+            Some(_) if !(self.may_patch)(&Carrier::Project(project.to_owned()))? => return Err(lacking("patch")),
+            Some(known) => known,
+        };
+        holds.push(Hold { app: app.name(), method: Method::Window { project: project.to_owned() }, cause });
+        match project_owner(self.survey, known)
+            .filter(|owner| self.survey.is_automated(owner) || self.survey.holder_of(&owner.name()).is_some())
+        {
+            Some(owner) if removes_windows(self.survey, owner, known) => {
+                self.hold(&owner.name(), Cause::OwnsProject(project.to_owned()), holds)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn hold_on_app(&self, app: &Application, cause: Cause, holds: &mut Vec<Hold>) -> Result<()> {
+        let (name, live) = (app.name(), &self.survey.live);
+        let refuse = |why: String| Err(Error::failed(why).id(PERMISSION));
+        if !(self.may_patch)(&Carrier::App(name.clone()))? {
+            return refuse(format!("you may not patch applications.argoproj.io {}", name.name));
+        }
+        let is_preserved = |set: &AppName| {
+            let preserved = |key| {
+                live.set(set).is_some_and(|set| set.spec.texts("/preservedFields/annotations").any(|kept| kept == key))
+            };
+            preserved(SKIP_RECONCILE_ANNOTATION) && preserved(ANNOTATION)
+        };
+        if let Some(set) = app.generator().filter(|set| !is_preserved(set)) {
+            return refuse(format!("ApplicationSet {} would undo any change to the Application itself", set.name));
+        }
+        let parent = live.parent(&Owner::app(name.clone())).filter(|parent| parent.kind == AppKind::Application);
+        let mut in_force = self.survey.holder_of(&name).into_iter().flat_map(|pause| &pause.terms.holds);
+        let is_undeclared = app
+            .spec
+            .sync_policy
+            .automated
+            .as_ref()
+            .is_some_and(|automated| automated.enabled.is_none() || parent.is_none());
+        let method = match in_force.find(|hold| hold.carrier() == Carrier::App(name.clone())) {
+            Some(shared) => shared.method.clone(),
+            None if is_undeclared && app.generator().is_none() && (self.can_switch_automation_off)() => {
+                Method::AutomationOff
+            }
+            None => Method::SkipReconcile,
+        };
+        holds.push(Hold { app: name.clone(), method, cause });
+        let manifest = json!({"metadata": {"annotations": app.metadata.annotations}});
+        match parent.and_then(|parent| live.app(&parent.name)) {
+            Some(parent) if SyncStyle::of(&parent.spec, &manifest) == SyncStyle::Replace => {
+                self.hold(&parent.name(), Cause::OwnsApp(name), holds)
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn id_of(known: &KnownProject) -> ObjectId {
+    let metadata = &known.project.metadata;
+    ObjectId {
+        group: GROUP.into(),
+        kind: "AppProject".into(),
+        namespace: metadata.namespace.clone(),
+        name: metadata.name.clone(),
+    }
+}
+
+pub fn project_owner<'a>(survey: &'a Survey, known: &KnownProject) -> Option<&'a Application> {
+    survey.live.manager(&id_of(known), &known.project.metadata)
+}
+
+/// Whether a sync of a project's owner would take our window away.
+fn removes_windows(survey: &Survey, owner: &Application, known: &KnownProject) -> bool {
+    let (id, object) = (id_of(known), &known.object);
+    let style = SyncStyle::of(&owner.spec, object);
+    let is_spared =
+        owner.spec.has_option("RespectIgnoreDifferences=true")
+            && owner.spec.ignore_differences.iter().any(|rule| {
+                rule.covers(&id) && rule.json_pointers.iter().any(|pointer| pointer == "/spec/syncWindows")
+            });
+    if style == SyncStyle::Replace || is_spared {
+        return style == SyncStyle::Replace;
+    }
+    let applied: Value =
+        object.annotation(LAST_APPLIED).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+    let claims =
+        claims_on(object, &FieldPath(["spec", "syncWindows"].map(|field| Segment::Field(field.into())).into()));
+    // A pause takes the list's claim from Argo CD, and a server-side sync leaves no other trace.
+    // So there, a list that no person claims is taken to come from git.
+    let windows = &known.project.spec.sync_windows;
+    let is_unexplained = (style == SyncStyle::ServerSide || applied.is_null())
+        && object.at("/spec/syncWindows").is_array()
+        && (windows.is_empty() || windows.iter().any(|window| !survey.is_ours(window)))
+        && claims.iter().all(|claim| claim.manager == gitops_shared::cluster::FIELD_MANAGER);
+    let cause = Cause::OwnsProject(id.name.clone());
+    applied.at("/spec/syncWindows").is_array()
+        || claims.iter().any(|claim| claim.is_argo_cd())
+        || is_unexplained
+        || survey.pauses.iter().flat_map(|pause| &pause.terms.holds).any(|hold| hold.cause == cause)
+        // A commit that is still to be applied may declare windows.
+        || owner.resource(&id).is_some_and(|listed| listed.is_out_of_sync())
+}
+
+/// The apps that a window on these names covers: it cannot tell namespaces apart.
+pub fn covered<'a>(survey: &'a Survey, project: &'a str, names: &'a [String]) -> impl Iterator<Item = &'a Application> {
+    survey.live.apps.iter().filter(move |app| app.spec.project() == project && names.contains(&app.metadata.name))
+}
+
+/// An open deny window with `manualSync` overrides a closed allow window, so ours has it only
+/// where no allow window, now or later, forbids manual syncs.
+pub fn may_allow_manual_sync(survey: &Survey, project: &str, names: &[String]) -> bool {
+    let mut windows = covered(survey, project, names).flat_map(|app| survey.windows_covering(app));
+    windows.all(|window| window.kind != WindowKind::Allow || window.manual_sync)
+}
+
+/// What a hold costs besides, in words for the operator.
+pub fn side_effects(survey: &Survey, hold: &Hold, all: &[Hold]) -> Vec<(&'static str, String)> {
+    let (name, mut effects) = (&hold.app.name, Vec::new());
+    let Some(app) = survey.live.app(&hold.app) else { return effects };
+    if let Some(set) = app.generator().filter(|_| survey.live.is_in_rolling_sync(app)) {
+        effects.push((
+            "rolling-sync",
+            format!("later RollingSync steps of ApplicationSet {} wait for {name}, so they are held too", set.name),
+        ));
+    }
+    let limits =
+        "there is no sync window, since you may not patch the AppProjects that one needs; this never ends by itself";
+    match &hold.method {
+        Method::Window { project } => {
+            let names = std::slice::from_ref(name);
+            let namesakes: Vec<AppName> = covered(survey, project, names).map(Application::name).filter(|other| all.iter().all(|hold| hold.app != *other)).collect();
+            if !namesakes.is_empty() {
+                effects.push(("namesake", format!("a window names apps without their namespace, so it holds {} too", words::some(namesakes, 5))));
+            }
+            if !may_allow_manual_sync(survey, project, names) {
+                effects.push(("manual-sync", format!("manual syncs of {name} are blocked too: allowing them would loosen an allow window of project {project}")));
+            }
+        }
+        Method::AutomationOff => effects.push(("fallback", format!("{name} is held by automated.enabled=false: {limits}, and a commit that sets that field ends it"))),
+        Method::SkipReconcile => effects.push(("fallback", format!(
+            "{name} is held by skip-reconcile: {limits}, its status goes stale, manual syncs do not start, and a self-heal that was already queued may still run once"
+        ))),
+    }
+    effects
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,462 @@
+//! The fields of Applications and ApplicationSets that the suite reads. Writes are patches, so
+//! fields left out here are never lost.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{IN_CLUSTER, SKIP_RECONCILE_ANNOTATION, Source, same_server};
+use crate::object::{Metadata, Object, ObjectId};
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct AppName {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl AppName {
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.to_owned(), name: name.to_owned() }
+    }
+
+    pub fn of(metadata: &Metadata) -> Self {
+        Self::new(&metadata.namespace, &metadata.name)
+    }
+
+    /// As users type it: without the namespace where that is Argo CD's own.
+    pub fn short(&self, argocd_namespace: &str) -> String {
+        if self.namespace == argocd_namespace { self.name.clone() } else { self.to_string() }
+    }
+
+    /// As tracking labels and annotations spell it.
+    pub fn instance(&self, argocd_namespace: &str) -> String {
+        self.short(argocd_namespace).replace('/', "_")
+    }
+
+    /// The app that a user means by `name` or `namespace/name`.
+    pub fn resolve<'a>(
+        typed: &str,
+        known: impl Iterator<Item = &'a Self> + Clone,
+        argocd_namespace: &str,
+    ) -> crate::Result<Self> {
+        let mut matches: Vec<&Self> =
+            known.clone().filter(|app| app.name == typed || app.to_string() == typed).collect();
+        matches.sort();
+        matches.dedup();
+        match matches.as_slice() {
+            [only] => Ok((*only).clone()),
+            [] => {
+                let names: Vec<String> = known.map(|app| app.short(argocd_namespace)).collect();
+                let hint = match crate::words::nearest(typed, names.iter().map(String::as_str)) {
+                    Some(near) => format!("did you mean {near}?"),
+                    None => format!("{} audit apps", crate::cli::suite()),
+                };
+                Err(crate::Error::usage(format!("there is no Application named {typed}")).hint(hint))
+            }
+            several => Err(crate::Error::usage(format!("{typed} could be {}", crate::words::some(several, 5)))
+                .hint("write it as NAMESPACE/NAME")),
+        }
+    }
+}
+
+impl fmt::Display for AppName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Application {
+    pub metadata: Metadata,
+    pub spec: AppSpec,
+    /// A sync that was asked for and has not ended.
+    pub operation: Option<Operation>,
+    pub status: AppStatus,
+    /// Self-heal was on in the manifest that was last applied, whatever the spec says now.
+    #[serde(skip)]
+    pub was_applied_with_self_heal: bool,
+}
+
+impl Application {
+    pub fn name(&self) -> AppName {
+        AppName::of(&self.metadata)
+    }
+
+    /// The ApplicationSet that generated this app.
+    pub fn generator(&self) -> Option<AppName> {
+        let owner = self.metadata.owner_references.iter().find(|owner| owner.kind == "ApplicationSet")?;
+        Some(AppName::new(&self.metadata.namespace, &owner.name))
+    }
+
+    pub fn skips_reconcile(&self) -> bool {
+        let value = self.metadata.annotations.get(SKIP_RECONCILE_ANNOTATION);
+        value.is_some_and(|value| ["1", "t", "T", "true", "True", "TRUE"].contains(&value.as_str()))
+    }
+
+    pub fn is_synced(&self) -> bool {
+        self.status.sync.status == "Synced"
+    }
+
+    /// The sync that is running, retrying or frozen by a window.
+    pub fn sync_in_progress(&self) -> Option<&OperationState> {
+        self.status.operation_state.as_deref().filter(|state| self.operation.is_some() && state.is_in_progress())
+    }
+
+    /// All that differs are objects that left git, and the app does not prune.
+    pub fn awaits_only_pruning(&self) -> bool {
+        let mut differing = self.status.resources.iter().filter(|resource| resource.is_out_of_sync()).peekable();
+        !self.spec.prunes() && differing.peek().is_some() && differing.all(|resource| resource.requires_pruning)
+    }
+
+    pub fn last_sync_failed(&self) -> bool {
+        self.status.operation_state.as_ref().is_some_and(|state| matches!(state.phase.as_str(), "Failed" | "Error"))
+    }
+
+    /// What Argo CD says is wrong, in its own words.
+    pub fn complaint(&self) -> Option<&str> {
+        let condition = self.status.conditions.iter().find(|condition| condition.kind.ends_with("Error"));
+        let operation = self
+            .status
+            .operation_state
+            .as_ref()
+            .filter(|state| !self.is_synced() && (self.last_sync_failed() || state.retry_count > 0));
+        condition.map(|condition| condition.message.as_str()).or(operation.map(|state| state.message.as_str()))
+    }
+
+    pub fn resource(&self, id: &ObjectId) -> Option<&ResourceStatus> {
+        self.status.resources.iter().find(|resource| resource.is(id))
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AppSpec {
+    project: String,
+    source: Option<Box<Source>>,
+    sources: Vec<Source>,
+    source_hydrator: Option<Value>,
+    pub destination: Destination,
+    pub sync_policy: SyncPolicy,
+    pub ignore_differences: Vec<IgnoredDifference>,
+}
+
+impl AppSpec {
+    pub fn project(&self) -> &str {
+        if self.project.is_empty() { "default" } else { &self.project }
+    }
+
+    /// What the app syncs: the hydrator's output overrides `sources`, which overrides `source`.
+    pub fn sources(&self) -> std::borrow::Cow<'_, [Source]> {
+        if let Some(hydrator) = &self.source_hydrator {
+            let repository = ["/syncSource/repoURL", "/drySource/repoURL"]
+                .map(|field| hydrator.text(field))
+                .into_iter()
+                .find(|url| !url.is_empty());
+            let source = Source {
+                repo_url: repository.unwrap_or_default().to_owned(),
+                target_revision: hydrator.text("/syncSource/targetBranch").to_owned(),
+                path: hydrator.text("/syncSource/path").to_owned(),
+                ..Source::default()
+            };
+            return vec![source].into();
+        }
+        match &self.source {
+            Some(source) if self.sources.is_empty() => std::slice::from_ref(&**source).into(),
+            _ => self.sources.as_slice().into(),
+        }
+    }
+
+    pub fn has_multiple_sources(&self) -> bool {
+        self.source_hydrator.is_none() && !self.sources.is_empty()
+    }
+
+    /// The automated policy, if it is switched on.
+    pub fn automation(&self) -> Option<&Automated> {
+        self.sync_policy.automated.as_ref().filter(|automated| automated.enabled != Some(false))
+    }
+
+    pub fn self_heals(&self) -> bool {
+        self.automation().is_some_and(|automated| automated.self_heal)
+    }
+
+    pub fn prunes(&self) -> bool {
+        self.automation().is_some_and(|automated| automated.prune)
+    }
+
+    pub fn has_option(&self, option: &str) -> bool {
+        self.sync_policy.sync_options.iter().any(|listed| listed == option)
+    }
+
+    /// Whether an option holds for a manifest, by the app's policy or its own annotation.
+    pub fn has_option_for(&self, object: &Value, option: &str) -> bool {
+        let is_switched_off =
+            option.strip_suffix("=true").is_some_and(|name| super::has_sync_option(object, &format!("{name}=false")));
+        super::has_sync_option(object, option) || self.has_option(option) && !is_switched_off
+    }
+
+    /// The same app at other revisions, one for each source.
+    pub fn pinned_to(&self, revisions: &[String]) -> Self {
+        let mut sources = self.sources().into_owned();
+        for (source, revision) in sources.iter_mut().zip(revisions).filter(|(_, revision)| !revision.is_empty()) {
+            source.target_revision.clone_from(revision);
+        }
+        let source = if self.has_multiple_sources() { None } else { sources.pop().map(Box::new) };
+        Self { source, sources, source_hydrator: None, ..self.clone() }
+    }
+
+    pub fn skips_crds(&self) -> bool {
+        self.sources().iter().any(|source| source.helm.as_ref().is_some_and(|helm| helm.skip_crds))
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Destination {
+    pub server: String,
+    pub name: String,
+    pub namespace: String,
+}
+
+impl Destination {
+    /// The cluster as the app spells it.
+    pub fn cluster(&self) -> &str {
+        match self {
+            _ if self.is_in_cluster() => "in-cluster",
+            Self { server, name, .. } if server.is_empty() => name,
+            Self { server, .. } => server,
+        }
+    }
+
+    pub fn is_in_cluster(&self) -> bool {
+        if self.server.is_empty() { self.name == "in-cluster" } else { same_server(&self.server, IN_CLUSTER) }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SyncPolicy {
+    pub automated: Option<Automated>,
+    pub sync_options: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Automated {
+    pub prune: bool,
+    pub self_heal: bool,
+    pub allow_empty: bool,
+    pub enabled: Option<bool>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct IgnoredDifference {
+    pub group: String,
+    pub kind: String,
+    pub name: String,
+    pub namespace: String,
+    pub json_pointers: Vec<String>,
+    pub jq_path_expressions: Vec<String>,
+    pub managed_fields_managers: Vec<String>,
+}
+
+impl IgnoredDifference {
+    pub fn covers(&self, id: &ObjectId) -> bool {
+        let exactly = |wanted: &str, actual: &str| wanted.is_empty() || wanted == actual;
+        super::glob::matches(&self.group, &id.group)
+            && super::glob::matches(&self.kind, &id.kind)
+            && exactly(&self.name, &id.name)
+            && exactly(&self.namespace, &id.namespace)
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Operation {
+    pub initiated_by: Initiator,
+    pub info: Vec<Note>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Note {
+    pub name: String,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Initiator {
+    pub automated: bool,
+    pub username: String,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AppStatus {
+    pub sync: SyncStatus,
+    pub health: Health,
+    pub resources: Vec<ResourceStatus>,
+    pub conditions: Vec<Condition>,
+    pub operation_state: Option<Box<OperationState>>,
+    pub reconciled_at: Option<Timestamp>,
+    pub controller_namespace: String,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct SyncStatus {
+    pub status: String,
+    revision: String,
+    revisions: Vec<String>,
+}
+
+impl SyncStatus {
+    /// What each source resolved to at the last comparison.
+    pub fn revisions(&self) -> &[String] {
+        one_or_many(&self.revision, &self.revisions)
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Health {
+    pub status: String,
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Condition {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub status: String,
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ResourceStatus {
+    pub group: String,
+    pub version: String,
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    pub status: String,
+    pub hook: bool,
+    pub requires_pruning: bool,
+}
+
+impl ResourceStatus {
+    pub fn id(&self) -> ObjectId {
+        ObjectId {
+            group: self.group.clone(),
+            kind: self.kind.clone(),
+            namespace: self.namespace.clone(),
+            name: self.name.clone(),
+        }
+    }
+
+    pub fn is(&self, id: &ObjectId) -> bool {
+        self.name == id.name && self.kind == id.kind && self.group == id.group && self.namespace == id.namespace
+    }
+
+    pub fn api_version(&self) -> String {
+        if self.group.is_empty() { self.version.clone() } else { format!("{}/{}", self.group, self.version) }
+    }
+
+    pub fn is_out_of_sync(&self) -> bool {
+        self.status == "OutOfSync"
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct OperationState {
+    pub operation: Operation,
+    pub phase: String,
+    pub message: String,
+    pub retry_count: i64,
+    pub started_at: Option<Timestamp>,
+    pub finished_at: Option<Timestamp>,
+    pub sync_result: Option<SyncResult>,
+}
+
+impl OperationState {
+    pub fn is_in_progress(&self) -> bool {
+        matches!(self.phase.as_str(), "Running" | "Terminating")
+    }
+
+    pub fn running_hooks(&self) -> impl Iterator<Item = &ResourceResult> {
+        let resources = self.sync_result.iter().filter(|_| self.is_in_progress()).flat_map(|result| &result.resources);
+        resources.filter(|resource| resource.is_running_hook())
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct SyncResult {
+    revision: String,
+    revisions: Vec<String>,
+    pub resources: Vec<ResourceResult>,
+}
+
+impl SyncResult {
+    pub fn revisions(&self) -> &[String] {
+        one_or_many(&self.revision, &self.revisions)
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ResourceResult {
+    pub kind: String,
+    pub name: String,
+    pub status: String,
+    pub message: String,
+    pub hook_type: String,
+    pub hook_phase: String,
+}
+
+impl ResourceResult {
+    fn is_running_hook(&self) -> bool {
+        !self.hook_type.is_empty() && self.hook_phase == "Running"
+    }
+
+    pub fn is_notable(&self) -> bool {
+        self.is_running_hook() || self.status == "SyncFailed"
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct ApplicationSet {
+    pub metadata: Metadata,
+    pub spec: Value,
+    pub status: SetStatus,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct SetStatus {
+    pub resources: Vec<ResourceStatus>,
+    pub conditions: Vec<Condition>,
+}
+
+impl ApplicationSet {
+    /// Its controller then starts the syncs itself, a step at a time, and switches automation off.
+    pub fn has_rolling_sync(&self) -> bool {
+        self.spec.text("/strategy/type") == "RollingSync"
+    }
+
+    pub fn complaint(&self) -> Option<&str> {
+        let failed = |condition: &&Condition| condition.kind == "ErrorOccurred" && condition.status == "True";
+        self.status.conditions.iter().find(failed).map(|condition| condition.message.as_str())
+    }
+}
+
+fn one_or_many<'a>(one: &'a String, many: &'a [String]) -> &'a [String] {
+    if many.is_empty() && !one.is_empty() { std::slice::from_ref(one) } else { many }
+}

@@ -1,0 +1,224 @@
+//! From an ApplicationSet to the Applications that its controller would create.
+
+mod clusters;
+mod combine;
+mod git;
+mod list;
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::template::{Parameters, Templater, go_text};
+use super::{Abilities, CASCADE_FINALIZER, RegisteredCluster};
+use crate::object::{Labels, Object, is_empty, set, typed, without_nulls};
+use crate::selector::Selector;
+use crate::{Error, Result, yaml};
+
+pub const MOST_APPS: usize = 50_000;
+
+/// The files of a repository at one revision.
+pub trait Files {
+    /// The paths that start with a prefix, in order.
+    fn paths_starting_with(&self, prefix: &str) -> &[String];
+    fn read(&self, path: &str) -> Result<String>;
+}
+
+/// What generators read.
+pub trait Inputs {
+    fn files(&self, repo_url: &str, revision: &str) -> Result<Arc<dyn Files>>;
+    fn clusters(&self) -> Result<Arc<[RegisteredCluster]>>;
+    fn abilities(&self) -> Abilities;
+    fn uses_doublestar(&self) -> bool;
+}
+
+#[derive(Debug, Default)]
+pub struct Generation {
+    pub apps: Vec<Generated>,
+    pub patterns: Vec<PatternUse>,
+}
+
+#[derive(Debug)]
+pub struct Generated {
+    pub application: Value,
+    /// The JSON pointer, within the set, of the element or pattern that gave this app.
+    pub pointer: String,
+    /// The registered cluster whose row gave this app.
+    pub cluster: Option<String>,
+}
+
+/// One path pattern of a git generator, and what it matched.
+#[derive(Debug, Clone)]
+pub struct PatternUse {
+    pub pointer: String,
+    pub repo_url: String,
+    pub revision: String,
+    pub pattern: String,
+    pub is_for_files: bool,
+    pub is_exclusion: bool,
+    pub matches: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default)]
+struct Row {
+    parameters: Parameters,
+    pointer: String,
+    cluster: Option<String>,
+}
+
+struct Run<'a> {
+    inputs: &'a dyn Inputs,
+    templater: Templater,
+    applies_nested_selectors: bool,
+    patterns: RefCell<Vec<PatternUse>>,
+}
+
+const KINDS: [&str; 9] =
+    ["list", "clusters", "git", "matrix", "merge", "scmProvider", "pullRequest", "clusterDecisionResource", "plugin"];
+
+/// One error stops the whole set, as it does in the controller.
+pub fn generate(set: &Value, namespace: &str, inputs: &dyn Inputs) -> Result<Generation> {
+    let spec = without_nulls(&set["spec"]);
+    let run = Run {
+        inputs,
+        templater: Templater::of_set(&spec),
+        applies_nested_selectors: inputs.abilities().window_and_operator || spec["applyNestedSelectors"] == true,
+        patterns: RefCell::default(),
+    };
+    let mut apps = Vec::new();
+    for (index, generator) in spec.list("/generators").iter().enumerate() {
+        let mut template =
+            kinds_of(generator).next().map(|kind| generator[kind]["template"].clone()).unwrap_or_default();
+        fill_gaps(&mut template, &spec["template"]);
+        let rows = run.rows(generator, &format!("/spec/generators/{index}"), 0)?;
+        check_size(apps.len() + rows.len())?;
+        for row in rows {
+            let application = run.application(&spec, &template, &row.parameters, namespace)?;
+            apps.push(Generated { application, pointer: row.pointer, cluster: row.cluster });
+        }
+    }
+    Ok(Generation { apps, patterns: run.patterns.into_inner() })
+}
+
+impl Run<'_> {
+    fn rows(&self, generator: &Value, pointer: &str, depth: usize) -> Result<Vec<Row>> {
+        let mut rows = Vec::new();
+        for kind in kinds_of(generator) {
+            let (settings, pointer) = (&generator[kind], format!("{pointer}/{kind}"));
+            rows.extend(match kind {
+                "list" => list::rows(self, settings, &pointer)?,
+                "clusters" => clusters::rows(self, settings, &pointer)?,
+                "git" => git::rows(self, settings, &pointer)?,
+                "matrix" | "merge" if depth > 1 => {
+                    return Err(Error::failed("matrix and merge generators nest only one level"));
+                }
+                "matrix" => combine::matrix(self, settings, &pointer, depth)?,
+                "merge" => combine::merge(self, settings, &pointer, depth)?,
+                other => {
+                    return Err(Error::unknown(format!(
+                        "the {other} generator is not evaluated: it asks an outside service"
+                    )));
+                }
+            });
+        }
+        if !generator["selector"].is_null() && (depth < 2 || self.applies_nested_selectors) {
+            let selector: Selector = typed(&generator["selector"])?;
+            rows.retain(|row| selector.matches(&flatten(&row.parameters.values)));
+        }
+        Ok(rows)
+    }
+
+    /// Adds a generator's `values`, which are templates over its own parameters.
+    fn add_values(&self, settings: &Value, row: &mut Row) -> Result<()> {
+        if settings.entries("/values").next().is_none() {
+            return Ok(());
+        }
+        let values = self.templater.render(&settings["values"], &row.parameters)?;
+        if self.templater.is_go() {
+            row.parameters.values.insert("values".into(), values);
+            row.parameters.string_maps.push(&["values"]);
+        } else {
+            row.parameters
+                .values
+                .extend(values.entries("").map(|(key, value)| (format!("values.{key}"), value.clone())));
+        }
+        Ok(())
+    }
+
+    fn application(&self, spec: &Value, template: &Value, parameters: &Parameters, namespace: &str) -> Result<Value> {
+        let mut app = json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": template["metadata"], "spec": template["spec"]});
+        if !parameters.values.is_empty() {
+            app = self.templater.render(&app, parameters)?;
+        }
+        if app.list("/metadata/finalizers").is_empty() && spec.at("/syncPolicy/preserveResourcesOnDeletion") != true {
+            set(&mut app, &["metadata", "finalizers"], json!([CASCADE_FINALIZER]));
+        }
+        if spec["templatePatch"].is_string() {
+            let text = self.templater.render(&spec["templatePatch"], parameters)?;
+            let patch = yaml::parse(text.text("")).map_err(|error| error.context("templatePatch"))?;
+            apply_patch(&mut app, &patch)?;
+        }
+        set(&mut app, &["metadata", "namespace"], namespace);
+        Ok(app)
+    }
+}
+
+/// A strategic merge, in which finalizers are the only list that merges. The project stays.
+fn apply_patch(app: &mut Value, patch: &Value) -> Result<()> {
+    match patch {
+        Value::Null => return Ok(()),
+        Value::Object(_) if patch.to_string().contains("\"$patch\"") => {
+            return Err(Error::unknown("a templatePatch with a $patch directive is not evaluated"));
+        }
+        Value::Object(_) => {}
+        _ => return Err(Error::failed("templatePatch does not render to a mapping")),
+    }
+    let (project, finalizers) = (app.at("/spec/project").clone(), app.list("/metadata/finalizers").to_vec());
+    json_patch::merge(app, patch);
+    set(app, &["spec", "project"], project);
+    if let Some(Value::Array(patched)) = app.pointer_mut("/metadata/finalizers") {
+        let kept: Vec<Value> = finalizers.into_iter().filter(|finalizer| !patched.contains(finalizer)).collect();
+        patched.extend(kept);
+    }
+    Ok(())
+}
+
+fn kinds_of(generator: &Value) -> impl Iterator<Item = &'static str> {
+    KINDS.into_iter().filter(|kind| !generator[*kind].is_null())
+}
+
+/// Fills what is missing or empty in `own` from `fallback`, as Go's mergo does.
+fn fill_gaps(own: &mut Value, fallback: &Value) {
+    match (&mut *own, fallback) {
+        (Value::Object(own), Value::Object(fallback)) => {
+            fallback.iter().for_each(|(key, value)| fill_gaps(own.entry(key).or_insert(Value::Null), value));
+        }
+        (current, _) if is_empty(current) => *own = fallback.clone(),
+        _ => {}
+    }
+}
+
+/// Nested parameters as dotted keys and text.
+fn flatten(values: &serde_json::Map<String, Value>) -> Labels {
+    fn walk(key: String, value: &Value, flat: &mut Labels) {
+        match value {
+            Value::Object(map) => map.iter().for_each(|(step, child)| walk(format!("{key}.{step}"), child, flat)),
+            Value::Array(items) => {
+                items.iter().enumerate().for_each(|(step, child)| walk(format!("{key}.{step}"), child, flat))
+            }
+            scalar => drop(flat.insert(key, go_text(scalar))),
+        }
+    }
+    let mut flat = Labels::new();
+    values.iter().for_each(|(key, value)| walk(key.clone(), value, &mut flat));
+    flat
+}
+
+fn check_size(rows: usize) -> Result<()> {
+    match rows {
+        ..=MOST_APPS => Ok(()),
+        _ => Err(Error::unknown("the generators yield more than the limit of 50,000 apps")
+            .hint("narrow the generators, or split the set")),
+    }
+}

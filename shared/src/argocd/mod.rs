@@ -1,0 +1,84 @@
+//! Argo CD's objects and rules. Nothing here does I/O.
+
+mod application;
+mod clusters;
+pub mod generators;
+pub mod glob;
+mod ownership;
+mod project;
+mod settings;
+mod source;
+mod template;
+mod windows;
+
+pub use self::application::*;
+pub use self::clusters::{IN_CLUSTER, RegisteredCluster, same_server, secret_text};
+pub use self::ownership::{LiveApps, Owner, Tracking};
+pub use self::project::Project;
+pub use self::settings::{Abilities, Settings};
+pub use self::source::*;
+pub use self::windows::{SyncWindow, WindowKind, can_sync};
+
+use serde_json::Value;
+
+use crate::object::Object;
+
+pub const GROUP: &str = "argoproj.io";
+pub const REFRESH_ANNOTATION: &str = "argocd.argoproj.io/refresh";
+pub const SKIP_RECONCILE_ANNOTATION: &str = "argocd.argoproj.io/skip-reconcile";
+pub const TRACKING_ANNOTATION: &str = "argocd.argoproj.io/tracking-id";
+pub const CASCADE_FINALIZER: &str = "resources-finalizer.argocd.argoproj.io";
+
+/// The two kinds that deploy things.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
+pub enum AppKind {
+    Application,
+    ApplicationSet,
+}
+
+impl AppKind {
+    pub fn of(object: &Value) -> Option<Self> {
+        Self::named(object.group(), object.kind())
+    }
+
+    pub fn named(group: &str, kind: &str) -> Option<Self> {
+        [Self::Application, Self::ApplicationSet].into_iter().find(|known| group == GROUP && known.name() == kind)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Application => "Application",
+            Self::ApplicationSet => "ApplicationSet",
+        }
+    }
+}
+
+/// An annotation that is no integer means wave 0, as in Argo CD.
+pub fn sync_wave<'a>(annotation: impl Fn(&str) -> Option<&'a str>) -> i64 {
+    ["argocd.argoproj.io/sync-wave", "helm.sh/hook-weight"]
+        .into_iter()
+        .find_map(|key| annotation(key)?.parse().ok())
+        .unwrap_or(0)
+}
+
+/// Whether a manifest's own `sync-options` annotation lists an option such as `Replace=true`.
+pub fn has_sync_option(object: &Value, option: &str) -> bool {
+    object
+        .annotation("argocd.argoproj.io/sync-options")
+        .is_some_and(|options| options.split(',').any(|listed| listed.trim() == option))
+}
+
+/// A hook runs during a sync, and is neither compared nor healed.
+pub fn is_hook(object: &Value) -> bool {
+    match (object.annotation("argocd.argoproj.io/hook"), object.annotation("helm.sh/hook")) {
+        (Some(hook), _) => hook.trim() != "Skip",
+        (None, hook) => hook.is_some_and(|hook| hook != "crd-install"),
+    }
+}
+
+/// Whether deleting an Application with these finalizers deletes what it deployed.
+pub fn cascades<'a>(finalizers: impl IntoIterator<Item = &'a str>) -> bool {
+    finalizers
+        .into_iter()
+        .any(|finalizer| matches!(finalizer.strip_prefix(CASCADE_FINALIZER), Some("" | "/foreground" | "/background")))
+}

@@ -1,0 +1,273 @@
+//! Which app or set manages a live object.
+
+use std::collections::HashMap;
+
+use super::{AppKind, AppName, Application, ApplicationSet, GROUP, TRACKING_ANNOTATION};
+use crate::object::{Metadata, ObjectId};
+
+/// How an installation marks the objects that it manages.
+#[derive(Debug, Clone)]
+pub struct Tracking {
+    argocd_namespace: String,
+    method: Method,
+    pub label_key: String,
+    installation_id: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Method {
+    Label,
+    Annotation,
+    /// Not configured: 2.x writes the label and 3.x the annotation, so the object itself tells.
+    VersionDefault,
+}
+
+impl Tracking {
+    pub fn new(argocd_namespace: &str, method: &str, label_key: &str, installation_id: &str) -> Self {
+        Self {
+            argocd_namespace: argocd_namespace.to_owned(),
+            method: match method {
+                "label" => Method::Label,
+                "annotation" | "annotation+label" => Method::Annotation,
+                _ => Method::VersionDefault,
+            },
+            label_key: if label_key.is_empty() { "app.kubernetes.io/instance" } else { label_key }.to_owned(),
+            installation_id: installation_id.to_owned(),
+        }
+    }
+
+    /// The app that an object's marker names. Helm charts set the same label, so only the app's
+    /// own resource list confirms it.
+    pub fn marked_app(&self, id: &ObjectId, metadata: &Metadata) -> Option<AppName> {
+        let annotation = metadata.annotations.get(TRACKING_ANNOTATION);
+        let instance = match (self.method, annotation) {
+            _ if !metadata.owner_references.is_empty() => return None,
+            (Method::Label, _) | (Method::VersionDefault, None) => metadata.labels.get(&self.label_key)?,
+            (_, annotation) => {
+                let installation =
+                    metadata.annotations.get("argocd.argoproj.io/installation-id").map_or("", String::as_str);
+                let mut parts = annotation?.splitn(3, ':');
+                let (instance, kind, (namespace, name)) =
+                    (parts.next()?, parts.next()?, parts.next()?.split_once('/')?);
+                // An id that names another object was copied along with the annotations.
+                let is_own = kind == format!("{}/{}", id.group, id.kind)
+                    && name == id.name
+                    && (id.namespace.is_empty() || namespace == id.namespace);
+                (is_own && installation == self.installation_id).then_some(instance)?
+            }
+        };
+        let (namespace, name) = instance.split_once('_').unwrap_or((&self.argocd_namespace, instance));
+        Some(AppName::new(namespace, name))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Owner {
+    pub kind: AppKind,
+    pub name: AppName,
+}
+
+impl Owner {
+    pub fn app(name: AppName) -> Self {
+        Self { kind: AppKind::Application, name }
+    }
+
+    pub fn object_id(&self) -> ObjectId {
+        ObjectId {
+            group: GROUP.into(),
+            kind: self.kind.name().into(),
+            namespace: self.name.namespace.clone(),
+            name: self.name.name.clone(),
+        }
+    }
+}
+
+/// Every Application and ApplicationSet in the cluster.
+pub struct LiveApps {
+    pub apps: Vec<Application>,
+    pub sets: Vec<ApplicationSet>,
+    /// False where the user may not list ApplicationSets.
+    pub has_sets: bool,
+    /// False where the user may list Argo CD's namespace only, and there may be apps elsewhere.
+    pub is_complete: bool,
+    pub tracking: Tracking,
+    by_name: HashMap<AppName, usize>,
+    /// The apps that list each of Argo CD's own objects.
+    listing: HashMap<ObjectId, Vec<usize>>,
+}
+
+impl LiveApps {
+    pub fn new(
+        mut apps: Vec<Application>,
+        sets: Option<Vec<ApplicationSet>>,
+        tracking: Tracking,
+        is_complete: bool,
+    ) -> Self {
+        apps.sort_by_cached_key(Application::name);
+        let by_name = apps.iter().enumerate().map(|(index, app)| (app.name(), index)).collect();
+        let mut listing: HashMap<ObjectId, Vec<usize>> = HashMap::new();
+        for (index, app) in apps.iter().enumerate() {
+            for resource in app.status.resources.iter().filter(|resource| resource.group == GROUP) {
+                listing.entry(resource.id()).or_default().push(index);
+            }
+        }
+        Self { apps, has_sets: sets.is_some(), sets: sets.unwrap_or_default(), is_complete, tracking, by_name, listing }
+    }
+
+    pub fn app(&self, name: &AppName) -> Option<&Application> {
+        self.by_name.get(name).map(|index| &self.apps[*index])
+    }
+
+    /// Puts a fresh read of an app in the place of the listed one.
+    pub fn update(&mut self, app: Application) {
+        let index = *self.by_name.entry(app.name()).or_insert(self.apps.len());
+        match self.apps.get_mut(index) {
+            Some(listed) => *listed = app,
+            None => self.apps.push(app),
+        }
+    }
+
+    pub fn is_in_rolling_sync(&self, app: &Application) -> bool {
+        app.generator().and_then(|set| self.set(&set)).is_some_and(ApplicationSet::has_rolling_sync)
+    }
+
+    pub fn set(&self, name: &AppName) -> Option<&ApplicationSet> {
+        self.sets.iter().find(|set| set.metadata.name == name.name && set.metadata.namespace == name.namespace)
+    }
+
+    pub fn metadata(&self, node: &Owner) -> Option<&Metadata> {
+        match node.kind {
+            AppKind::Application => self.app(&node.name).map(|app| &app.metadata),
+            AppKind::ApplicationSet => self.set(&node.name).map(|set| &set.metadata),
+        }
+    }
+
+    /// Every app that lists an object of that name, in whichever cluster it deploys to.
+    pub fn listing(&self, id: &ObjectId) -> Vec<&Application> {
+        if id.group == GROUP {
+            return self.listing.get(id).into_iter().flatten().map(|index| &self.apps[*index]).collect();
+        }
+        self.apps.iter().filter(|app| app.resource(id).is_some()).collect()
+    }
+
+    /// The app that manages an object: among those that list it, the one that its marker names.
+    /// CRDs carry no marker, nor does an object that its app has not yet synced.
+    pub fn manager(&self, id: &ObjectId, metadata: &Metadata) -> Option<&Application> {
+        let listing = self.listing(id);
+        let marked = self.tracking.marked_app(id, metadata);
+        let named = listing.iter().find(|app| Some(app.name()) == marked);
+        named.or_else(|| listing.iter().find(|app| id.group != GROUP || app.spec.destination.is_in_cluster())).copied()
+    }
+
+    /// The set that generated an app, or the app that applies an app or a set.
+    pub fn parent(&self, node: &Owner) -> Option<Owner> {
+        if let Some(set) =
+            self.app(&node.name).filter(|_| node.kind == AppKind::Application).and_then(Application::generator)
+        {
+            return Some(Owner { kind: AppKind::ApplicationSet, name: set });
+        }
+        self.manager(&node.object_id(), self.metadata(node).unwrap_or(&Metadata::default()))
+            .map(|app| Owner::app(app.name()))
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = Owner> {
+        let sets =
+            self.sets.iter().map(|set| Owner { kind: AppKind::ApplicationSet, name: AppName::of(&set.metadata) });
+        self.apps.iter().map(|app| Owner::app(app.name())).chain(sets)
+    }
+
+    /// Each app and set under the one that manages it.
+    pub fn children(&self) -> HashMap<Owner, Vec<Owner>> {
+        let mut children: HashMap<Owner, Vec<Owner>> = HashMap::new();
+        for (parent, child) in
+            self.ids().filter_map(|id| Some((self.parent(&id)?, id))).filter(|(parent, child)| parent != child)
+        {
+            children.entry(parent).or_default().push(child);
+        }
+        children
+    }
+
+    /// Nothing else manages it, or it comes first in a cycle.
+    pub fn is_root(&self, node: &Owner) -> bool {
+        let chain = self.chain(node);
+        match chain.last() {
+            None => true,
+            Some(_) if self.metadata(&chain[0]).is_none() => true,
+            Some(top) => self.parent(top).as_ref() == Some(node) && chain.iter().all(|other| node < other),
+        }
+    }
+
+    /// The owners of an app or set, nearest first. A root that manages itself, or a cycle, ends it.
+    pub fn chain(&self, node: &Owner) -> Vec<Owner> {
+        let mut chain = vec![node.clone()];
+        while let Some(parent) =
+            chain.last().and_then(|last| self.parent(last)).filter(|parent| !chain.contains(parent))
+        {
+            chain.push(parent);
+        }
+        chain.split_off(1)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::object::typed;
+
+    fn marked(method: &str, installation: &str, metadata: Value) -> Option<String> {
+        let id =
+            ObjectId { group: "apps".into(), kind: "Deployment".into(), namespace: "web".into(), name: "shop".into() };
+        Tracking::new("argocd", method, "", installation)
+            .marked_app(&id, &typed(&metadata).unwrap())
+            .map(|app| app.to_string())
+    }
+
+    #[test]
+    fn each_tracking_method_reads_its_own_marker() {
+        let both = json!({
+            "labels": {"app.kubernetes.io/instance": "release"},
+            "annotations": {TRACKING_ANNOTATION: "team-a_shop:apps/Deployment:web/shop"},
+        });
+        assert_eq!(marked("label", "", both.clone()).unwrap(), "argocd/release");
+        for method in ["annotation", "annotation+label", ""] {
+            assert_eq!(marked(method, "", both.clone()).unwrap(), "team-a/shop");
+        }
+        let label_only = json!({"labels": both["labels"]});
+        assert_eq!(marked("", "", label_only.clone()).unwrap(), "argocd/release");
+        assert_eq!(marked("annotation", "", label_only), None);
+        assert_eq!(marked("annotation", "other-installation", both), None);
+    }
+
+    #[test]
+    fn copied_and_inherited_markers_name_no_owner() {
+        assert_eq!(
+            marked(
+                "annotation",
+                "",
+                json!({"annotations": {TRACKING_ANNOTATION: "shop:apps/Deployment:web/original"}})
+            ),
+            None
+        );
+        let child = json!({"labels": {"app.kubernetes.io/instance": "shop"}, "ownerReferences": [{"kind": "Operator", "name": "x"}]});
+        assert_eq!(marked("label", "", child), None);
+    }
+
+    #[test]
+    fn chains_end_at_a_cycle() {
+        let app = |name: &str, child: &str| {
+            let resources = json!([{"group": GROUP, "kind": "Application", "namespace": "argocd", "name": child}]);
+            typed(&json!({"metadata": {"namespace": "argocd", "name": name}, "spec": {"destination": {"name": "in-cluster"}}, "status": {"resources": resources}})).unwrap()
+        };
+        let live = LiveApps::new(
+            vec![app("a", "b"), app("b", "a"), app("self", "self")],
+            None,
+            Tracking::new("argocd", "", "", ""),
+            true,
+        );
+        assert_eq!(live.chain(&Owner::app(AppName::new("argocd", "a"))), [Owner::app(AppName::new("argocd", "b"))]);
+        assert_eq!(live.chain(&Owner::app(AppName::new("argocd", "self"))), []);
+        assert_eq!(live.ids().filter(|id| live.is_root(id)).map(|id| id.name.name).collect::<Vec<_>>(), ["a", "self"]);
+    }
+}

@@ -1,0 +1,196 @@
+//! AppProjects, and what they permit.
+
+use serde::Deserialize;
+
+use super::{Destination, IN_CLUSTER, RegisteredCluster, SyncWindow, glob, same_server};
+use crate::object::{Metadata, ObjectId};
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Project {
+    pub metadata: Metadata,
+    pub spec: ProjectSpec,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ProjectSpec {
+    pub sync_windows: Vec<SyncWindow>,
+    source_repos: Vec<String>,
+    source_namespaces: Vec<String>,
+    destinations: Vec<Destination>,
+    cluster_resource_whitelist: Vec<GroupKind>,
+    cluster_resource_blacklist: Vec<GroupKind>,
+    namespace_resource_whitelist: Option<Vec<GroupKind>>,
+    namespace_resource_blacklist: Vec<GroupKind>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+struct GroupKind {
+    group: String,
+    kind: String,
+    name: String,
+}
+
+impl Project {
+    /// Takes on what a global project allows and forbids.
+    pub fn inherit(&mut self, global: &Project) {
+        let (own, global) = (&mut self.spec, global.spec.clone());
+        own.sync_windows.extend(global.sync_windows);
+        own.source_repos.extend(global.source_repos);
+        own.destinations.extend(global.destinations);
+        own.cluster_resource_whitelist.extend(global.cluster_resource_whitelist);
+        own.cluster_resource_blacklist.extend(global.cluster_resource_blacklist);
+        own.namespace_resource_blacklist.extend(global.namespace_resource_blacklist);
+        if let Some(allowed) = global.namespace_resource_whitelist {
+            own.namespace_resource_whitelist.get_or_insert_default().extend(allowed);
+        }
+    }
+
+    /// The names of the global projects that `argocd-cm` attaches to this one.
+    pub fn globals(&self, settings: &super::Settings) -> Vec<String> {
+        use crate::object::{Object, typed};
+        let selects = |entry: &&serde_json::Value| {
+            typed::<crate::selector::Selector>(&entry["labelSelector"])
+                .is_ok_and(|selector| selector.matches(&self.metadata.labels))
+        };
+        let entries = settings.structured("globalProjects");
+        entries
+            .list("")
+            .iter()
+            .filter(selects)
+            .map(|entry| entry.text("/projectName").to_owned())
+            .filter(|name| *name != self.metadata.name)
+            .collect()
+    }
+
+    /// Here SSH and HTTPS spellings differ, as they do for Argo CD.
+    pub fn permits_source(&self, url: &str) -> bool {
+        let normal = |url: &str| {
+            let url = url.trim().to_lowercase();
+            let url = if url.contains("://") || !url.contains('@') { url } else { url.replacen(':', "/", 1) };
+            url.trim_start_matches("ssh://").trim_end_matches(".git").to_owned()
+        };
+        let matches = |pattern: &str| {
+            let (pattern, url) = (normal(pattern), normal(url));
+            let crosses_folders = pattern == "*" || pattern.contains("**") || !glob::has_wildcard(&pattern);
+            if crosses_folders {
+                glob::matches(&pattern, &url)
+            } else {
+                glob::Glob::new(&pattern, glob::Dialect::Doublestar).is_match(&url)
+            }
+        };
+        let patterns = &self.spec.source_repos;
+        let is_denied = patterns.iter().any(|pattern| pattern.strip_prefix('!').is_some_and(matches));
+        !is_denied && patterns.iter().any(|pattern| pattern.starts_with('!') || matches(pattern))
+    }
+
+    pub fn permits_app_namespace(&self, namespace: &str) -> bool {
+        let patterns = &self.spec.source_namespaces;
+        // A pattern between slashes is a regular expression.
+        let matches = |pattern: &String| match pattern.strip_prefix('/').and_then(|rest| rest.strip_suffix('/')) {
+            Some(expression) => regex::Regex::new(expression).is_ok_and(|expression| expression.is_match(namespace)),
+            None => glob::matches(pattern, namespace),
+        };
+        patterns.iter().any(matches)
+    }
+
+    /// None where the app names its cluster one way, the project the other, and no known
+    /// cluster ties the two.
+    pub fn permits_destination(&self, destination: &Destination, clusters: &[RegisteredCluster]) -> Option<bool> {
+        let is_meant = |cluster: &&RegisteredCluster| {
+            if destination.server.is_empty() {
+                cluster.name == destination.name
+            } else {
+                same_server(&cluster.server, &destination.server)
+            }
+        };
+        let (name, server) = match clusters.iter().find(is_meant) {
+            Some(cluster) => (cluster.name.as_str(), cluster.server.as_str()),
+            None if destination.is_in_cluster() => ("in-cluster", IN_CLUSTER),
+            None => (destination.name.as_str(), destination.server.as_str()),
+        };
+        let allows = |pattern: &str, text: &str| {
+            pattern
+                .strip_prefix('!')
+                .map_or_else(|| glob::matches(pattern, text), |denied| !glob::matches(denied, text))
+        };
+        let (mut is_permitted, mut is_uncertain) = (false, false);
+        for rule in &self.spec.destinations {
+            let sides = [(rule.name.as_str(), name), (rule.server.as_str(), server)];
+            let side_allows = |(pattern, text): &(&str, &str)| {
+                *pattern == "*" || !pattern.is_empty() && !text.is_empty() && allows(pattern, text)
+            };
+            let (cluster, namespace) = (sides.iter().any(side_allows), allows(&rule.namespace, &destination.namespace));
+            let cluster_denied =
+                sides.iter().any(|side| side.0.starts_with('!') && !side.1.is_empty() && !side_allows(side));
+            if cluster && namespace {
+                is_permitted = true;
+            } else if cluster_denied && namespace || cluster && rule.namespace.starts_with('!') {
+                return Some(false);
+            }
+            is_uncertain |= namespace && sides.iter().any(|(pattern, text)| !pattern.is_empty() && text.is_empty());
+        }
+        (is_permitted || !is_uncertain).then_some(is_permitted)
+    }
+
+    /// An object without a namespace is taken to be cluster-scoped.
+    pub fn permits_resource(&self, id: &ObjectId) -> bool {
+        let lists = |kinds: &[GroupKind]| {
+            kinds.iter().any(|listed| {
+                glob::matches(&listed.group, &id.group)
+                    && glob::matches(&listed.kind, &id.kind)
+                    && (listed.name.is_empty() || glob::matches(&listed.name, &id.name))
+            })
+        };
+        let spec = &self.spec;
+        if id.namespace.is_empty() {
+            lists(&spec.cluster_resource_whitelist) && !lists(&spec.cluster_resource_blacklist)
+        } else {
+            spec.namespace_resource_whitelist.as_deref().is_none_or(lists) && !lists(&spec.namespace_resource_blacklist)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::object::typed;
+
+    #[test]
+    fn sources_follow_globs_and_denials() {
+        let project: Project = typed(
+            &json!({"spec": {"sourceRepos": ["https://git.example.com/team/*", "git@git.example.com:ops/infra"]}}),
+        )
+        .unwrap();
+        assert!(project.permits_source("https://git.example.com/Team/lab.git"));
+        assert!(!project.permits_source("https://git.example.com/team/group/lab"));
+        assert!(project.permits_source("ssh://git@git.example.com/ops/infra.git"));
+        assert!(!project.permits_source("https://git.example.com/ops/infra"));
+        let open: Project = typed(&json!({"spec": {"sourceRepos": ["*", "!https://bad.example.com/**"]}})).unwrap();
+        assert!(!open.permits_source("https://bad.example.com/a/b"));
+    }
+
+    #[test]
+    fn a_destination_named_the_other_way_needs_the_cluster_list() {
+        let project: Project = typed(&json!({"spec": {"destinations": [{"name": "edge", "namespace": "*"}, {"name": "*", "namespace": "!kube-system"}]}})).unwrap();
+        let to = |namespace: &str| Destination {
+            server: "https://edge:6443".into(),
+            namespace: namespace.into(),
+            ..Destination::default()
+        };
+        assert_eq!(project.permits_destination(&to("kube-system"), &[]), Some(false));
+        let named: Project = typed(&json!({"spec": {"destinations": [{"name": "edge", "namespace": "*"}]}})).unwrap();
+        assert_eq!(named.permits_destination(&to("web"), &[]), None);
+        let cluster = |name: &str| RegisteredCluster {
+            name: name.into(),
+            server: "https://edge:6443".into(),
+            ..RegisteredCluster::default()
+        };
+        assert_eq!(named.permits_destination(&to("web"), &[cluster("edge")]), Some(true));
+        assert_eq!(named.permits_destination(&to("web"), &[cluster("core")]), Some(false));
+    }
+}

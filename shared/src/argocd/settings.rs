@@ -1,0 +1,149 @@
+//! How an installation is configured, and what its version can do.
+
+use serde_json::Value;
+
+use super::{IgnoredDifference, Tracking, glob};
+use crate::object::{Labels, Object, ObjectId, typed};
+use crate::yaml;
+
+#[derive(Debug, Clone, Default)]
+pub struct Settings {
+    /// The data of `argocd-cm`.
+    pub config: Labels,
+    /// The data of `argocd-cmd-params-cm`.
+    pub parameters: Labels,
+    /// False where `argocd-cm` was nowhere to be seen, and the defaults are assumed.
+    pub is_known: bool,
+    /// `argocd-cm` lacks the label without which Argo CD does not see it.
+    pub is_unlabelled: bool,
+}
+
+impl Settings {
+    pub fn from_config_maps(config: Option<&Value>, parameters: Option<&Value>) -> Self {
+        Self {
+            config: config.map(|config| config.string_map("/data")).unwrap_or_default(),
+            parameters: parameters.map(|parameters| parameters.string_map("/data")).unwrap_or_default(),
+            is_known: config.is_some(),
+            is_unlabelled: config.is_some_and(|config| config.label("app.kubernetes.io/part-of") != Some("argocd")),
+        }
+    }
+
+    pub fn get(&self, key: &str) -> &str {
+        self.config.get(key).map_or("", String::as_str)
+    }
+
+    pub fn parameter(&self, key: &str) -> &str {
+        self.parameters.get(key).map_or("", String::as_str)
+    }
+
+    /// A setting that holds YAML; null if it is absent or broken.
+    pub fn structured(&self, key: &str) -> Value {
+        yaml::parse(self.get(key)).unwrap_or_default()
+    }
+
+    pub fn tracking(&self, argocd_namespace: &str) -> Tracking {
+        Tracking::new(
+            argocd_namespace,
+            self.get("application.resourceTrackingMethod"),
+            self.get("application.instanceLabelKey"),
+            self.get("installationID"),
+        )
+    }
+
+    pub fn has_apps_in_other_namespaces(&self) -> bool {
+        !self.is_known || !self.parameter("application.namespaces").is_empty()
+    }
+
+    pub fn uses_doublestar_for_git_files(&self) -> bool {
+        self.parameter("applicationsetcontroller.enable.new.git.file.globbing") == "true"
+    }
+
+    /// Without this check a parent is Healthy whatever its children are, and waves do not wait.
+    pub fn checks_application_health(&self) -> bool {
+        let legacy = self.structured("resource.customizations");
+        !self.get("resource.customizations.health.argoproj.io_Application").trim().is_empty()
+            || legacy.entries("").any(|(kinds, rules)| {
+                glob::matches(kinds, "argoproj.io/Application") && rules["health.lua"].is_string()
+            })
+    }
+
+    /// The installation's own `ignoreDifferences`, which hold for every app.
+    pub fn ignored_differences(&self) -> Vec<IgnoredDifference> {
+        let rule = |group_kind: (&str, &str), text: &str| {
+            let rule: IgnoredDifference = typed(&yaml::parse(text).ok()?).ok()?;
+            Some(IgnoredDifference { group: group_kind.0.to_owned(), kind: group_kind.1.to_owned(), ..rule })
+        };
+        let split = self.config.iter().filter_map(|(key, text)| {
+            match key.strip_prefix("resource.customizations.ignoreDifferences.")? {
+                "all" => rule(("*", "*"), text),
+                kind => rule(kind.split_once('_').unwrap_or(("", kind)), text),
+            }
+        });
+        let legacy = self.structured("resource.customizations");
+        let legacy = legacy.entries("").filter_map(|(kind, rules)| {
+            rule(kind.split_once('/').unwrap_or(("", kind)), rules["ignoreDifferences"].as_str()?)
+        });
+        split.chain(legacy).collect()
+    }
+
+    /// A test for the objects that Argo CD neither applies nor watches, on every cluster.
+    pub fn exclusions(&self) -> impl Fn(&ObjectId) -> bool + use<> {
+        let (excluded, included) = (self.structured("resource.exclusions"), self.structured("resource.inclusions"));
+        move |id| {
+            let any_or_none = |rule: &Value, field, text: &str| {
+                rule.list(field).is_empty() || rule.texts(field).any(|pattern| glob::matches(pattern, text))
+            };
+            let names =
+                |rule: &Value| any_or_none(rule, "/apiGroups", &id.group) && any_or_none(rule, "/kinds", &id.kind);
+            let is_built_in = matches!(id.group.as_str(), "events.k8s.io" | "metrics.k8s.io")
+                || id.is("", "Event")
+                || id.is("coordination.k8s.io", "Lease");
+            is_built_in
+                || excluded.list("").iter().any(|rule| names(rule) && any_or_none(rule, "/clusters", "any"))
+                || !included.list("").is_empty() && !included.list("").iter().any(names)
+        }
+    }
+}
+
+/// Features that differ between supported versions, told from the served schemas.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Abilities {
+    /// 2.14+.
+    pub cluster_flat_list: bool,
+    /// 3.0+, which is also where nested selectors always apply.
+    pub window_and_operator: bool,
+    /// 3.1+, which is also where `+argocd:skip-file-rendering` begins.
+    pub git_file_exclude: bool,
+    /// 3.1+.
+    pub automated_enabled: bool,
+    /// 3.1+.
+    pub window_description: bool,
+}
+
+impl Abilities {
+    /// What is assumed without a cluster.
+    pub const NEWEST: Self = Self {
+        cluster_flat_list: true,
+        window_and_operator: true,
+        git_file_exclude: true,
+        automated_enabled: true,
+        window_description: true,
+    };
+
+    pub fn from_schemas(openapi: &Value) -> Self {
+        let has = |kind: &str, path: &str| {
+            let root = &openapi["components"]["schemas"][format!("io.argoproj.v1alpha1.{kind}")];
+            !path
+                .split('.')
+                .fold(root, |schema, field| if field == "[]" { &schema["items"] } else { &schema["properties"][field] })
+                .is_null()
+        };
+        Self {
+            cluster_flat_list: has("ApplicationSet", "spec.generators.[].clusters.flatList"),
+            window_and_operator: has("AppProject", "spec.syncWindows.[].andOperator"),
+            git_file_exclude: has("ApplicationSet", "spec.generators.[].git.files.[].exclude"),
+            automated_enabled: has("Application", "spec.syncPolicy.automated.enabled"),
+            window_description: has("AppProject", "spec.syncWindows.[].description"),
+        }
+    }
+}

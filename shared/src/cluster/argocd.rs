@@ -1,0 +1,286 @@
+//! One installation of Argo CD: where it is, how it is set up, and what it manages.
+
+use std::sync::{Arc, OnceLock};
+
+use serde_json::Value;
+
+use super::{Address, Cluster, Connector, Query, Resource};
+use crate::argocd::{
+    Abilities, AppName, Application, ApplicationSet, Destination, IN_CLUSTER, LiveApps, RegisteredCluster, Settings,
+    same_server,
+};
+use crate::object::{Named, Object};
+use crate::{Error, ErrorKind, Result, words};
+
+#[derive(Clone)]
+pub struct ArgoCd {
+    pub cluster: Cluster,
+    pub namespace: String,
+    /// The defaults, marked as such, where the user may not read the ConfigMaps.
+    pub settings: Arc<Settings>,
+    pub connector: Connector,
+    remembered: Arc<Remembered>,
+}
+
+#[derive(Default)]
+struct Remembered {
+    abilities: OnceLock<Result<Abilities>>,
+    clusters: OnceLock<Result<Arc<[RegisteredCluster]>>>,
+    /// The destination that `--destination-context` was taken to mean.
+    flagged_destination: OnceLock<Destination>,
+}
+
+impl ArgoCd {
+    /// The id of the error for a cluster without Argo CD.
+    pub const NOT_INSTALLED: &str = "argocd-not-installed";
+
+    pub fn find(connector: &Connector) -> Result<Self> {
+        let cluster = connector.home()?;
+        let (namespace, config) = locate(&cluster, connector.flags.namespace.as_deref()).map_err(Error::into_usage)?;
+        Self::in_namespace(connector, &namespace, config).map_err(Error::into_usage)
+    }
+
+    /// For an installation that may not exist yet.
+    pub fn in_namespace(connector: &Connector, namespace: &str, config: Option<Value>) -> Result<Self> {
+        let cluster = connector.home()?;
+        let parameters = match config {
+            Some(_) => {
+                permitted(cluster.get(&Resource::CONFIG_MAPS.named(namespace, "argocd-cmd-params-cm")))?.flatten()
+            }
+            None => None,
+        };
+        let settings = Arc::new(Settings::from_config_maps(config.as_ref(), parameters.as_ref()));
+        Ok(Self {
+            cluster,
+            namespace: namespace.to_owned(),
+            settings,
+            connector: connector.clone(),
+            remembered: Arc::default(),
+        })
+    }
+
+    pub fn abilities(&self) -> Result<Abilities> {
+        let read = || Ok(Abilities::from_schemas(&self.cluster.schemas(&Resource::APPLICATIONS.api_version)?));
+        self.remembered.abilities.get_or_init(read).clone()
+    }
+
+    /// The clusters in Argo CD's Secrets, without their credentials.
+    pub fn clusters(&self) -> Result<Arc<[RegisteredCluster]>> {
+        let query = Query::in_namespace(&self.namespace).labels("argocd.argoproj.io/secret-type=cluster");
+        let read = || {
+            self.cluster
+                .list_map(&Resource::SECRETS, &query, |secret: Value| Some(RegisteredCluster::from_secret(&secret)))
+        };
+        self.remembered.clusters.get_or_init(|| read().map(Into::into)).clone()
+    }
+
+    pub fn address(&self, app: &AppName) -> Address {
+        Resource::APPLICATIONS.named(&app.namespace, &app.name)
+    }
+
+    pub fn project_address(&self, name: &str) -> Address {
+        Resource::PROJECTS.named(&self.namespace, name)
+    }
+
+    /// A fresh read.
+    pub fn app(&self, app: &AppName) -> Result<Application> {
+        self.cluster.get(&self.address(app))?.ok_or_else(|| Error::failed(format!("Application {app} does not exist")))
+    }
+
+    pub fn app_names(&self) -> Result<Vec<AppName>> {
+        let name = |app: Named| Some(AppName::of(&app.metadata));
+        Ok(self
+            .wherever_permitted(Query::default().cached().metadata_only(), |query| {
+                self.cluster.list_map(&Resource::APPLICATIONS, query, name)
+            })?
+            .0)
+    }
+
+    /// The apps that match a label selector, read afresh.
+    pub fn apps_labelled(&self, selector: &str) -> Result<Vec<Application>> {
+        let read = |query: &Query| {
+            self.cluster.list_map(&Resource::APPLICATIONS, query, |app: Application| self.is_ours(&app).then_some(app))
+        };
+        Ok(self.wherever_permitted(Query::default().labels(selector), read)?.0)
+    }
+
+    /// Every app and set, from the API server's cache.
+    pub fn live_apps(&self) -> Result<LiveApps> {
+        self.live_apps_keeping(true)
+    }
+
+    /// Like `live_apps`, but of each app's resources only Argo CD's own kinds, and those that
+    /// differ from git, are kept.
+    pub fn live_tree(&self) -> Result<LiveApps> {
+        self.live_apps_keeping(false)
+    }
+
+    fn live_apps_keeping(&self, keeps_all: bool) -> Result<LiveApps> {
+        let narrow = |mut app: Application| {
+            app.status
+                .resources
+                .retain(|resource| keeps_all || resource.group == crate::argocd::GROUP || resource.is_out_of_sync());
+            app.status.resources.shrink_to_fit();
+            let applied = app.metadata.annotations.remove(crate::object::LAST_APPLIED).unwrap_or_default();
+            app.was_applied_with_self_heal =
+                applied.contains(r#""selfHeal":true"#) && !applied.contains(r#""enabled":false"#);
+            if let Some(result) = app.status.operation_state.as_mut().and_then(|state| state.sync_result.as_mut()) {
+                result.resources.retain(|resource| resource.is_notable());
+                result.resources.shrink_to_fit();
+            }
+            self.is_ours(&app).then_some(app)
+        };
+        let cached = Query::default().cached();
+        let (apps, is_complete) = self.wherever_permitted(cached.clone(), |query| {
+            self.cluster.list_map(&Resource::APPLICATIONS, query, narrow)
+        })?;
+        let sets = permitted(self.wherever_permitted(cached, |query| {
+            self.cluster.list_if_served::<ApplicationSet>(&Resource::APPLICATION_SETS, query)
+        }))?;
+        let is_ours = |set: &ApplicationSet| {
+            set.metadata.namespace == self.namespace
+                || apps.iter().any(|app| app.metadata.namespace == set.metadata.namespace)
+        };
+        let sets = sets.map(|(sets, _)| sets.into_iter().filter(is_ours).collect());
+        Ok(LiveApps::new(apps, sets, self.settings.tracking(&self.namespace), is_complete))
+    }
+
+    /// Another installation in the same cluster keeps its apps to itself.
+    fn is_ours(&self, app: &Application) -> bool {
+        let controller = &app.status.controller_namespace;
+        app.metadata.namespace == self.namespace || controller.is_empty() || *controller == self.namespace
+    }
+
+    /// Lists in all namespaces or, failing the right to, in Argo CD's. Says whether that is all.
+    fn wherever_permitted<T>(&self, query: Query, list: impl Fn(&Query) -> Result<Vec<T>>) -> Result<(Vec<T>, bool)> {
+        let listed = match permitted(list(&query)) {
+            Ok(Some(all)) => Ok((all, true)),
+            Ok(None) => list(&query.narrowed_to(&self.namespace))
+                .map(|own| (own, !self.settings.has_apps_in_other_namespaces())),
+            Err(error) => Err(error),
+        };
+        listed.map_err(|error| {
+            if error.is_not_found() { not_installed(&self.cluster, "it has no Application CRD") } else { error }
+        })
+    }
+
+    /// Whether a destination is the cluster that Argo CD itself runs in.
+    pub fn is_home(&self, destination: &Destination) -> bool {
+        self.server_of(destination)
+            .is_ok_and(|server| same_server(&server, IN_CLUSTER) || same_server(&server, &self.cluster.server))
+    }
+
+    fn server_of(&self, destination: &Destination) -> Result<String> {
+        if !destination.server.is_empty() {
+            return Ok(destination.server.clone());
+        }
+        let clusters = self.clusters();
+        match clusters.iter().flat_map(|clusters| clusters.iter()).find(|cluster| cluster.name == destination.name) {
+            Some(cluster) => Ok(cluster.server.clone()),
+            None if destination.is_in_cluster() => Ok(IN_CLUSTER.to_owned()),
+            None => Err(clusters.err().unwrap_or_else(|| Error::unknown("Argo CD knows no cluster of that name"))),
+        }
+    }
+
+    /// Connects to an app's destination with the user's own credentials, never with Argo CD's.
+    pub fn destination(&self, destination: &Destination) -> Result<Cluster> {
+        if self.is_home(destination) {
+            return Ok(self.cluster.clone());
+        }
+        let server = self.server_of(destination);
+        let unreachable = |error: Error| {
+            let hint = error.hint.clone().filter(|_| error.kind == ErrorKind::Usage);
+            let error = error.context(format!("the destination is cluster {}", destination.cluster()));
+            error
+                .into_kind(ErrorKind::Unknown)
+                .id("destination")
+                .hint(hint.unwrap_or_else(|| "name its kubeconfig context with --destination-context".into()))
+        };
+        if self.connector.flags.destination_context.is_some() {
+            let flagged = self.connector.workloads().map_err(unreachable)?;
+            if self.flag_means(&flagged, destination, server.as_deref().ok()) {
+                return Ok(flagged);
+            }
+        }
+        let connect = |server: String| match self.connector.contexts_with_server(&server).as_slice() {
+            [only] => self.connector.connect(Some(only)),
+            [] if self.connector.flags.destination_context.is_some() => {
+                Err(Error::unknown("--destination-context names another cluster"))
+            }
+            [] => Err(Error::unknown("no kubeconfig context has its server")),
+            several => Err(Error::unknown(format!("contexts {} all have its server", words::some(several, 4)))),
+        };
+        server.and_then(connect).map_err(unreachable)
+    }
+
+    /// A context may reach a cluster by another URL than Argo CD does, so the flag is believed.
+    /// But it cannot mean a cluster that is registered as a different one, nor two clusters.
+    fn flag_means(&self, flagged: &Cluster, destination: &Destination, server: Option<&str>) -> bool {
+        if server.is_some_and(|server| same_server(server, &flagged.server)) {
+            return true;
+        }
+        let is_another = self
+            .clusters()
+            .is_ok_and(|clusters| clusters.iter().any(|cluster| same_server(&cluster.server, &flagged.server)));
+        let first = || self.remembered.flagged_destination.get_or_init(|| destination.clone());
+        !is_another
+            && (first().cluster() == destination.cluster()
+                || server.is_some() && self.server_of(first()).ok().as_deref() == server)
+    }
+}
+
+/// None where the user lacks the right.
+fn permitted<T>(result: Result<T>) -> Result<Option<T>> {
+    result.map(Some).or_else(|error| if error.is_forbidden() { Ok(None) } else { Err(error) })
+}
+
+/// Argo CD's namespace, and its `argocd-cm` if the user may read it.
+fn locate(cluster: &Cluster, given: Option<&str>) -> Result<(String, Option<Value>)> {
+    let read = |namespace: &str| permitted(cluster.get::<Value>(&Resource::CONFIG_MAPS.named(namespace, "argocd-cm")));
+    let first_guess = given.unwrap_or(&cluster.default_namespace);
+    match read(first_guess)? {
+        Some(Some(config)) => return Ok((first_guess.to_owned(), Some(config))),
+        None if given.is_some() => return Ok((first_guess.to_owned(), None)),
+        _ => {}
+    }
+    let everywhere =
+        permitted(cluster.list::<Value>(&Resource::CONFIG_MAPS, &Query::default().fields("metadata.name=argocd-cm")))?;
+    let namespaces = words::some(everywhere.iter().flatten().map(Object::namespace), 5);
+    match (everywhere.as_deref(), given) {
+        (Some([]), _) => Err(not_installed(cluster, "no namespace holds the ConfigMap argocd-cm")),
+        (_, Some(given)) => Err(Error::usage(format!(
+            "Argo CD is not in namespace {given}: it holds no ConfigMap argocd-cm"
+        ))
+        .hint(match everywhere {
+            Some(_) => format!("-n names Argo CD's own namespace, which here is {namespaces}"),
+            None => "-n names Argo CD's own namespace, not an app's".to_owned(),
+        })),
+        (Some([only]), None) => Ok((only.namespace().to_owned(), Some(only.clone()))),
+        (Some(_), None) => {
+            Err(Error::usage(format!("Argo CD is installed in namespaces {namespaces}")).hint("choose one with -n"))
+        }
+        (None, None) => {
+            if let Some(Some(config)) = read("argocd")? {
+                return Ok(("argocd".to_owned(), Some(config)));
+            }
+            // A user who may read only Applications can still see which controller runs them.
+            for namespace in [first_guess, "argocd"] {
+                let controller =
+                    |app: Application| Some(app.status.controller_namespace).filter(|namespace| !namespace.is_empty());
+                let controllers =
+                    cluster.list_map(&Resource::APPLICATIONS, &Query::in_namespace(namespace).cached(), controller);
+                if let Some(controller) = permitted(controllers)?.and_then(|mut controllers| controllers.pop()) {
+                    return Ok((controller, None));
+                }
+            }
+            Err(Error::usage("cannot find Argo CD's namespace: you may not list configmaps in all namespaces")
+                .hint("name it with -n"))
+        }
+    }
+}
+
+fn not_installed(cluster: &Cluster, evidence: &str) -> Error {
+    Error::usage(format!("Argo CD is not installed in context {}: {evidence}", cluster.context))
+        .id(ArgoCd::NOT_INSTALLED)
+        .hint("check --context, or install Argo CD first")
+}

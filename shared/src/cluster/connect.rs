@@ -1,0 +1,135 @@
+//! From flags and kubeconfig files to connections, as kubectl does it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use kube::Config;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+
+use super::Cluster;
+use super::transport::{RUNTIME, root_cause};
+use crate::cli::ClusterFlags;
+use crate::memo::Memo;
+use crate::{Error, Result, words};
+
+#[derive(Clone)]
+pub struct Connector {
+    pub flags: ClusterFlags,
+    /// None where no file exists, as in a Pod.
+    kubeconfig: Option<Arc<Kubeconfig>>,
+    clusters: Arc<Memo<String, Result<Cluster>>>,
+}
+
+impl Connector {
+    pub fn new(flags: &ClusterFlags) -> Result<Self> {
+        let mut kubeconfig: Option<Kubeconfig> = None;
+        // kubectl passes over the missing files of a KUBECONFIG list, but not a missing --kubeconfig.
+        for path in kubeconfig_paths(flags).iter().filter(|path| flags.kubeconfig.is_some() || path.exists()) {
+            let read = Kubeconfig::read_from(path).and_then(|next| kubeconfig.take().unwrap_or_default().merge(next));
+            kubeconfig = Some(read.map_err(|cause| {
+                // The parser's full message quotes the file, which holds credentials.
+                let cause = match cause {
+                    kube::config::KubeconfigError::Parse(error) => {
+                        format!(
+                            "not a kubeconfig{}",
+                            error.location().map(|at| format!(" (line {})", at.line())).unwrap_or_default()
+                        )
+                    }
+                    other => root_cause(&other),
+                };
+                Error::usage(format!("cannot read the kubeconfig {}: {cause}", path.display()))
+                    .hint("check --kubeconfig and KUBECONFIG")
+            })?);
+        }
+        Ok(Self { flags: flags.clone(), kubeconfig: kubeconfig.map(Arc::new), clusters: Arc::default() })
+    }
+
+    /// The cluster that Argo CD runs in.
+    pub fn home(&self) -> Result<Cluster> {
+        self.connect(self.flags.context.as_deref().or(self.current_context()))
+    }
+
+    /// The cluster that holds the nodes and workloads, where no app says which.
+    pub fn workloads(&self) -> Result<Cluster> {
+        match &self.flags.destination_context {
+            Some(context) => self.connect(Some(context)),
+            None => self.home(),
+        }
+    }
+
+    pub fn context_names(&self) -> Vec<String> {
+        self.kubeconfig.iter().flat_map(|config| &config.contexts).map(|context| context.name.clone()).collect()
+    }
+
+    pub fn contexts_with_server(&self, server: &str) -> Vec<String> {
+        let Some(config) = &self.kubeconfig else { return Vec::new() };
+        let has_server = |name: &str| {
+            let cluster = config.clusters.iter().find(|cluster| cluster.name == name);
+            cluster
+                .and_then(|cluster| cluster.cluster.as_ref()?.server.as_deref())
+                .is_some_and(|url| crate::argocd::same_server(url, server))
+        };
+        let matching = config
+            .contexts
+            .iter()
+            .filter(|named| named.context.as_ref().is_some_and(|context| has_server(&context.cluster)));
+        matching.map(|context| context.name.clone()).collect()
+    }
+
+    fn current_context(&self) -> Option<&str> {
+        self.kubeconfig.as_ref()?.current_context.as_deref().filter(|name| !name.is_empty())
+    }
+
+    /// With no context, the Pod's own service account is used.
+    pub(super) fn connect(&self, context: Option<&str>) -> Result<Cluster> {
+        let name = context.unwrap_or("in-cluster");
+        self.clusters.get(name.to_owned(), || {
+            let mut config = match context {
+                Some(context) => self.config_of(context)?,
+                None => Config::incluster().map_err(|_| self.nothing_configured())?,
+            };
+            if let Some(user) = &self.flags.as_user {
+                config.auth_info.impersonate = Some(user.clone());
+                config.auth_info.impersonate_groups = Some(self.flags.as_group.clone());
+            }
+            let patience =
+                Some(self.flags.request_timeout).filter(|timeout| !timeout.is_zero()).unwrap_or(self.flags.timeout);
+            Cluster::connect(name, config, patience, self.flags.timeout).map_err(Error::into_usage)
+        })
+    }
+
+    fn config_of(&self, context: &str) -> Result<Config> {
+        let kubeconfig = self.kubeconfig.as_ref().ok_or_else(|| self.nothing_configured())?;
+        let names = self.context_names();
+        if !names.iter().any(|name| name == context) {
+            let hint = match words::nearest(context, names.iter().map(String::as_str)) {
+                Some(near) => format!("did you mean {near}?"),
+                None => "kubectl config get-contexts".to_owned(),
+            };
+            return Err(Error::usage(format!("the kubeconfig has no context named {context}")).hint(hint));
+        }
+        let options = KubeConfigOptions { context: Some(context.to_owned()), ..KubeConfigOptions::default() };
+        RUNTIME
+            .as_ref()
+            .map_err(Clone::clone)?
+            .block_on(Config::from_custom_kubeconfig(Kubeconfig::clone(kubeconfig), &options))
+            .map_err(|cause| Error::usage(format!("the kubeconfig context {context} cannot be used: {cause}")))
+    }
+
+    fn nothing_configured(&self) -> Error {
+        if self.kubeconfig.is_some() {
+            return Error::usage("the kubeconfig has no current context").hint("name one with --context");
+        }
+        let paths = kubeconfig_paths(&self.flags);
+        Error::usage(format!("no kubeconfig found at {}", words::some(paths.iter().map(|path| path.display()), 3)))
+            .hint("give one with --kubeconfig FILE, or set KUBECONFIG")
+    }
+}
+
+fn kubeconfig_paths(flags: &ClusterFlags) -> Vec<PathBuf> {
+    match (&flags.kubeconfig, std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty())) {
+        (Some(path), _) => vec![path.clone()],
+        (None, Some(list)) => std::env::split_paths(&list).collect(),
+        (None, None) => vec![std::env::home_dir().unwrap_or_default().join(".kube").join("config")],
+    }
+}

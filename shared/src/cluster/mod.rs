@@ -1,0 +1,20 @@
+//! The only code that talks to Kubernetes. Calls block; use threads to overlap them.
+
+mod access;
+mod argocd;
+mod connect;
+mod discovery;
+mod objects;
+mod operations;
+mod resource;
+mod takeover;
+mod transport;
+
+pub use self::argocd::ArgoCd;
+pub use self::connect::Connector;
+pub use self::objects::{Patch, Query, Write};
+pub use self::resource::{Address, Resource};
+pub use self::transport::Cluster;
+
+/// The field manager of everything that the suite writes.
+pub const FIELD_MANAGER: &str = "kubectl-gitops";

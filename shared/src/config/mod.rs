@@ -1,0 +1,240 @@
+//! `gitops.yaml`. It is optional for every command.
+
+mod bootstrap;
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+pub use self::bootstrap::*;
+use crate::cluster::{Cluster, Resource};
+use crate::object::Named;
+use crate::repo::Checkout;
+use crate::report::Place;
+use crate::yaml::{self, Outline};
+use crate::{Error, Result, words};
+
+pub const FILE_NAME: &str = "gitops.yaml";
+const VERSION: u64 = 1;
+
+/// The content of `gitops.yaml`.
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    /// The version of this file's format.
+    pub version: u64,
+    /// The only cluster that commands may write to.
+    #[serde(default)]
+    cluster: ClusterGuard,
+    /// The steps outside GitOps, in order.
+    #[serde(default)]
+    pub bootstrap: Vec<StepConfig>,
+    #[serde(skip)]
+    pub file: ConfigFile,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ClusterGuard {
+    /// The name of its kubeconfig context.
+    context: Option<String>,
+    /// The uid of its kube-system namespace, which is the same on every machine.
+    uid: Option<String>,
+}
+
+/// Where the configuration is, or would be.
+#[derive(Debug, Default)]
+pub struct ConfigFile {
+    pub path: PathBuf,
+    /// As places name it.
+    pub name: String,
+    pub exists: bool,
+    outline: Outline,
+}
+
+impl ConfigFile {
+    /// A path written in the file, which is relative to it.
+    pub fn resolve(&self, path: &str) -> PathBuf {
+        self.path.parent().unwrap_or(Path::new("")).join(path)
+    }
+
+    pub fn place(&self, pointer: &str) -> Option<Place> {
+        self.exists.then(|| self.place_of(&yaml::pointer_steps(pointer)))
+    }
+
+    fn place_of(&self, path: &[String]) -> Place {
+        Place { file: self.name.as_str().into(), line: self.outline.line_of(u32::MAX, path) }
+    }
+}
+
+impl Config {
+    pub fn load(given: Option<&Path>, checkout: Option<&Checkout>) -> Result<Self> {
+        let path = given
+            .map_or_else(|| checkout.map_or(Path::new(""), |checkout| &checkout.root).join(FILE_NAME), Path::to_owned);
+        if given.is_none() && !path.exists() {
+            if path.with_extension("yml").exists() {
+                return Err(Error::usage("found gitops.yml, but the file must be called gitops.yaml")
+                    .hint("rename it, or name it with --config"));
+            }
+            return Ok(Self {
+                version: VERSION,
+                file: ConfigFile { path, name: FILE_NAME.into(), ..ConfigFile::default() },
+                ..Self::default()
+            });
+        }
+        let name = checkout.and_then(|checkout| checkout.relative(&path)).unwrap_or_else(|| path.display().to_string());
+        Self::parse(&yaml::read(&path)?, path, name)
+    }
+
+    pub fn parse(text: &str, path: PathBuf, name: String) -> Result<Self> {
+        let mut outline = Outline::of(text);
+        outline.documents.retain(|document| document.text().is_none());
+        let file = ConfigFile { path, name, exists: true, outline };
+        let value = match yaml::documents(text).as_slice() {
+            [] => Value::Null,
+            [only] => only.parse_strictly(&file.name)?,
+            [_, second, ..] => {
+                return Err(
+                    Error::usage("the file must hold one YAML document").at(Place::line(&file.name, second.line))
+                );
+            }
+        };
+        // A newer file would otherwise be refused for its new keys, which misleads.
+        let (problem, hint) = match &value["version"] {
+            version if *version == VERSION => (None, ""),
+            Value::Null => (Some("the key `version` is missing".to_owned()), "begin the file with `version: 1`"),
+            version if version.as_u64() > Some(VERSION) => {
+                (Some(format!("this release reads version {VERSION}, not {version}")), "kubectl krew upgrade gitops")
+            }
+            version => (Some(format!("{version} is not a version of this file")), "write `version: 1`, without quotes"),
+        };
+        if let Some(problem) = problem {
+            return Err(Error::usage(problem).hint(hint).at(file.place("/version")));
+        }
+        let config: Self =
+            serde_path_to_error::deserialize(without_empty_sections(value)).map_err(|error| explain(&error, &file))?;
+        let config = Self { file, ..config };
+        bootstrap::validate(&config)?;
+        Ok(config)
+    }
+
+    /// Refuses to write to another cluster than the one that the file names.
+    pub fn guard(&self, cluster: &Cluster) -> Result<()> {
+        let refuse =
+            |message: String, field| Err(Error::failed(message).id("wrong-cluster").at(self.file.place(field)));
+        if let Some(wanted) = self.cluster.context.as_deref().filter(|wanted| **wanted != *cluster.context) {
+            let refusal =
+                refuse(format!("this repository is for context {wanted}, not {}", cluster.context), "/cluster/context");
+            return refusal.map_err(|error| error.hint(format!("add --context {}", words::shell_word(wanted))));
+        }
+        let Some(wanted) = &self.cluster.uid else { return Ok(()) };
+        let system: Named = cluster.get(&Resource::NAMESPACES.named("", "kube-system"))?.unwrap_or_default();
+        if system.metadata.uid != *wanted {
+            let refusal = refuse(
+                format!(
+                    "this repository is for the cluster with uid {wanted}, but context {} has {}",
+                    cluster.context, system.metadata.uid
+                ),
+                "/cluster/uid",
+            );
+            return refusal
+                .map_err(|error| error.hint("choose the cluster with --context; after a rebuild, update the uid"));
+        }
+        Ok(())
+    }
+}
+
+/// A section whose entries are all commented out is null. Nulls further down may be meant.
+fn without_empty_sections(mut value: Value) -> Value {
+    if let Some(sections) = value.as_object_mut() {
+        sections.retain(|name, section| !section.is_null() || !["cluster", "bootstrap"].contains(&name.as_str()));
+    }
+    value
+}
+
+fn explain(error: &serde_path_to_error::Error<serde_json::Error>, file: &ConfigFile) -> Error {
+    use serde_path_to_error::Segment;
+    let step = |segment: &Segment| match segment {
+        Segment::Seq { index } => index.to_string(),
+        other => other.to_string(),
+    };
+    let path: Vec<String> = error.path().iter().map(step).collect();
+    let cause = error.inner().to_string();
+    // serde says: unknown field `typed`, expected one of `a`, `b`.
+    let mut quoted = cause.split('`').skip(1).step_by(2);
+    let explained = match quoted.next() {
+        Some(typed) if cause.starts_with("unknown ") => {
+            let valid: Vec<&str> = quoted.collect();
+            let what = if cause.starts_with("unknown field") || path.last().is_some_and(|last| last == typed) {
+                "key"
+            } else {
+                "value"
+            };
+            Error::usage(format!("unknown {what} `{typed}`")).hint(match words::nearest(typed, valid.iter().copied()) {
+                Some(near) => format!("did you mean `{near}`?"),
+                None => format!("valid here: {}", valid.join(", ")),
+            })
+        }
+        _ => {
+            let cause = cause
+                .replace("missing field", "missing key")
+                .replace("expected struct ", "expected a mapping for ")
+                .replace("sequence", "list");
+            let error = Error::usage(format!("{}: {cause}", error.path()));
+            if cause.ends_with("expected a string") { error.hint("put the value in quotes") } else { error }
+        }
+    };
+    explained.at(file.place_of(&path))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn complaint(text: &str) -> String {
+        let error = Config::parse(text, FILE_NAME.into(), FILE_NAME.into()).unwrap_err();
+        format!("{error} / {}", error.hint.as_deref().unwrap_or_default())
+    }
+
+    #[test]
+    fn an_unknown_key_is_named_with_its_line_and_the_nearest_valid_one() {
+        assert_eq!(
+            complaint("version: 1\n\nbootstrap:\n  - name: root\n    root: {pth: a.yaml}\n"),
+            "gitops.yaml:5: unknown key `pth` / did you mean `path`?"
+        );
+        assert_eq!(
+            complaint("---\n# ours\nversion: 1\nclustr:\n"),
+            "gitops.yaml:4: unknown key `clustr` / did you mean `cluster`?"
+        );
+    }
+
+    #[test]
+    fn a_newer_version_is_refused_before_its_keys_are() {
+        assert_eq!(
+            complaint("version: 2\nfuture: 1\n"),
+            "gitops.yaml:1: this release reads version 1, not 2 / kubectl krew upgrade gitops"
+        );
+        assert!(complaint("").contains("`version` is missing"));
+    }
+
+    #[test]
+    fn a_repeated_key_or_step_name_is_a_mistake() {
+        assert!(complaint("version: 1\nbootstrap: []\nbootstrap: []\n").starts_with("gitops.yaml:3: "));
+        let step = "  - {name: a, root: {path: x}}\n";
+        assert!(
+            complaint(&format!("version: 1\nbootstrap:\n{step}{step}"))
+                .starts_with("gitops.yaml:4: two steps are named a")
+        );
+    }
+
+    #[test]
+    fn a_section_with_everything_commented_out_is_empty() {
+        assert!(
+            Config::parse("version: 1\r\nbootstrap:\r\n#  - name: a\r\n", FILE_NAME.into(), FILE_NAME.into())
+                .unwrap()
+                .bootstrap
+                .is_empty()
+        );
+    }
+}

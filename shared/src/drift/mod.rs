@@ -1,0 +1,218 @@
+//! How two states of an object differ, field by field.
+
+mod claims;
+mod ignore;
+mod immutable;
+mod path;
+mod predict;
+
+use std::collections::BTreeSet;
+
+use base64::prelude::*;
+use serde_json::Value;
+
+pub use self::claims::{Claim, claims_on};
+pub use self::ignore::Ignored;
+pub use self::immutable::is_immutable;
+pub use self::path::{FieldPath, Segment};
+pub use self::predict::{Prediction, SyncStyle};
+use crate::object::{Object, is_empty, remove, set};
+use crate::words;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Change {
+    pub path: FieldPath,
+    /// None where the field is absent.
+    pub before: Option<Value>,
+    pub after: Option<Value>,
+}
+
+impl Change {
+    pub fn reversed(&self) -> Self {
+        Self { path: self.path.clone(), before: self.after.clone(), after: self.before.clone() }
+    }
+
+    /// `spec.replicas: 5 -> 2`. For a Secret, only that the field differs.
+    pub fn describe(&self, is_secret: bool) -> String {
+        let show =
+            |value: &Value| if is_secret { "(hidden)".to_owned() } else { words::brief(&value.to_string(), 160) };
+        match (&self.before, &self.after) {
+            (Some(_), Some(_)) if is_secret => format!("~ {}: differs (values hidden)", self.path),
+            (Some(Value::String(before)), Some(Value::String(after)))
+                if before.contains('\n') || after.contains('\n') =>
+            {
+                let (mut old, mut new) = (before.lines(), after.lines());
+                let mut pairs =
+                    std::iter::from_fn(|| Some((old.next(), new.next())).filter(|pair| *pair != (None, None))).zip(1..);
+                let ((old, new), line) =
+                    pairs.find(|((old, new), _)| old != new).unwrap_or(((None, None), before.lines().count()));
+                format!(
+                    "~ {}, from line {line}: {} -> {}",
+                    self.path,
+                    show(&old.unwrap_or_default().into()),
+                    show(&new.unwrap_or_default().into())
+                )
+            }
+            (Some(before), Some(after)) => format!("~ {}: {} -> {}", self.path, show(before), show(after)),
+            (None, Some(after)) => format!("+ {}: {}", self.path, show(after)),
+            (before, None) => format!("- {}: {}", self.path, show(before.as_ref().unwrap_or(&Value::Null))),
+        }
+    }
+}
+
+/// Every field that differs. Items of lists that have a key, such as `name`, are paired by it.
+pub fn changes(before: &Value, after: &Value) -> Vec<Change> {
+    let mut found = Vec::new();
+    compare(&mut FieldPath::default(), Some(before), Some(after), Scope::Everything, &mut found);
+    found
+}
+
+/// What applying `declared` would change in `live`, told without the API server. Fields that only
+/// the live object has do not count, and neither does a zero value that the server dropped.
+pub fn declared_changes(live: &Value, declared: &Value) -> Vec<Change> {
+    let mut found = Vec::new();
+    compare(&mut FieldPath::default(), Some(live), Some(declared), Scope::Declared, &mut found);
+    found
+}
+
+/// The JSON merge patch that turns one object into another.
+pub fn merge_patch(from: &Value, to: &Value) -> Value {
+    let (Value::Object(old), Value::Object(new)) = (from, to) else { return to.clone() };
+    let removed = old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key.clone(), Value::Null));
+    let changed = new.iter().filter(|(key, value)| from[*key] != **value);
+    removed.chain(changed.map(|(key, value)| (key.clone(), merge_patch(&from[key], value)))).collect()
+}
+
+/// A Secret as the server stores it: `stringData` is moved into `data`. Other kinds are unchanged.
+pub fn with_string_data_encoded(mut object: Value) -> Value {
+    if object.is_secret() {
+        for (key, value) in remove(&mut object, &["stringData"]).unwrap_or_default().string_map("") {
+            set(&mut object, &["data", &key], BASE64_STANDARD.encode(value));
+        }
+    }
+    object
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Scope {
+    Everything,
+    Declared,
+}
+
+fn compare(path: &mut FieldPath, before: Option<&Value>, after: Option<&Value>, scope: Scope, found: &mut Vec<Change>) {
+    let (before, after) = (before.filter(|value| !value.is_null()), after.filter(|value| !value.is_null()));
+    if before == after || scope == Scope::Declared && is_as_declared(path, before, after) {
+        return;
+    }
+    let Some(parts) = parts(path, before, after) else {
+        return found.push(Change { path: path.clone(), before: before.cloned(), after: after.cloned() });
+    };
+    for (segment, before, after) in parts {
+        path.0.push(segment);
+        compare(path, before, after, scope, found);
+        path.0.pop();
+    }
+}
+
+type Part<'a> = (Segment, Option<&'a Value>, Option<&'a Value>);
+
+/// The pairs of children to compare, or none where the two values differ as wholes.
+fn parts<'a>(path: &FieldPath, before: Option<&'a Value>, after: Option<&'a Value>) -> Option<Vec<Part<'a>>> {
+    let present = || before.into_iter().chain(after);
+    let has_both = before.is_some() && after.is_some();
+    if present().all(Value::is_object) {
+        let keys: BTreeSet<&String> = present().flat_map(|map| map.entries("")).map(|(key, _)| key).collect();
+        let part = |key: &String| {
+            (Segment::Field(key.clone()), before.and_then(|map| map.get(key)), after.and_then(|map| map.get(key)))
+        };
+        // A list item comes and goes whole, and so does a map whose mere presence means something.
+        let is_whole = !has_both && (keys.is_empty() || path.ends_in_item());
+        return (!is_whole).then(|| keys.into_iter().map(part).collect());
+    }
+    let items = |list: Option<&'a Value>| list.map_or(Some(&[][..]), |list| list.as_array().map(Vec::as_slice));
+    let (old, new) = items(before).zip(items(after))?;
+    match path::list_key(old, new) {
+        Some(key) => {
+            let find = |items: &'a [Value], like: &Value| items.iter().find(|item| item[key] == like[key]);
+            let all = new.iter().chain(old.iter().filter(|item| find(new, item).is_none()));
+            Some(all.map(|item| (Segment::Keyed(key, item[key].clone()), find(old, item), find(new, item))).collect())
+        }
+        None if has_both && old.len() == new.len() && new.iter().all(Value::is_object) => Some(
+            old.iter()
+                .zip(new)
+                .enumerate()
+                .map(|(index, (old, new))| (Segment::Index(index), Some(old), Some(new)))
+                .collect(),
+        ),
+        None => None,
+    }
+}
+
+fn is_as_declared(path: &FieldPath, live: Option<&Value>, declared: Option<&Value>) -> bool {
+    match (live, declared) {
+        (_, None) => true,
+        // `automated: {}` and `emptyDir: {}` are not zero values: they switch something on.
+        (None, Some(declared)) => {
+            is_empty(declared)
+                && !["automated", "emptyDir"].iter().any(|field| path.ends_with(field) || !declared[field].is_null())
+        }
+        (Some(live), Some(declared)) => {
+            path.holds_quantity()
+                && quantity(live).zip(quantity(declared)).is_some_and(|(a, b)| (a - b).abs() <= a.abs() * 1e-9)
+        }
+    }
+}
+
+/// The server respells quantities: `0.5` comes back as `500m`.
+fn quantity(value: &Value) -> Option<f64> {
+    let Some(text) = value.as_str() else { return value.as_f64() };
+    let (number, unit) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
+    let power = |units: [&str; 7]| units.iter().zip(0..).find_map(|(known, power)| (*known == unit).then_some(power));
+    let decimal = power(["m", "", "k", "M", "G", "T", "P"]).map(|power| 1000f64.powi(power - 1));
+    let binary = || power(["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]).map(|power| 1024f64.powi(power));
+    Some(number.parse::<f64>().ok()? * decimal.or_else(binary)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn described(changes: &[Change]) -> Vec<String> {
+        changes.iter().map(|change| change.describe(false)).collect()
+    }
+
+    #[test]
+    fn list_items_are_paired_by_their_key() {
+        let before = json!({"env": [{"name": "A", "value": "1"}, {"name": "B"}], "args": ["x"], "metadata": {"labels": {"a.b/c": "1"}}});
+        let after = json!({"env": [{"name": "C"}, {"name": "A", "value": "2"}], "args": ["x", "y"]});
+        assert_eq!(
+            described(&changes(&before, &after)),
+            [
+                r#"~ args: ["x"] -> ["x","y"]"#,
+                r#"+ env[name=C]: {"name":"C"}"#,
+                r#"~ env[name=A].value: "1" -> "2""#,
+                r#"- env[name=B]: {"name":"B"}"#,
+                r#"- metadata.labels["a.b/c"]: "1""#,
+            ]
+        );
+    }
+
+    #[test]
+    fn defaults_zero_values_and_respelled_quantities_are_not_drift() {
+        let live = json!({"resources": {"limits": {"cpu": "500m", "memory": "1Gi"}}, "defaulted": 1, "tag": "1000m"});
+        let declared = json!({"resources": {"limits": {"cpu": 0.5, "memory": "1024Mi"}}, "hostNetwork": false, "tag": "1", "policy": {"automated": {}}});
+        assert_eq!(
+            described(&declared_changes(&live, &declared)),
+            ["+ policy.automated: {}", r#"~ tag: "1000m" -> "1""#]
+        );
+    }
+
+    #[test]
+    fn secrets_show_keys_only_and_texts_their_first_changed_line() {
+        let change = &changes(&json!({"data": {"k": "a\nold\n"}}), &json!({"data": {"k": "a\nnew\n"}}))[0];
+        assert_eq!(change.describe(true), "~ data.k: differs (values hidden)");
+        assert_eq!(change.describe(false), r#"~ data.k, from line 2: "old" -> "new""#);
+    }
+}

@@ -1,0 +1,167 @@
+//! The tree of apps that git declares, expanded from its roots as Argo CD would.
+
+mod roots;
+mod scan;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+pub use self::roots::{RootSource, Roots, read_root_file};
+use crate::argocd::generators::{self, MOST_APPS, PatternUse};
+use crate::argocd::{AppKind, AppName, AppSpec, Owner, sync_wave};
+use crate::object::{Object, typed};
+use crate::render::{Manifest, Origin, Rendered, Renderer};
+use crate::repo::View;
+use crate::report::Place;
+use crate::{Error, Result};
+
+/// No real tree is this deep, but a chart that renders ever new names would be.
+const DEEPEST: usize = 32;
+
+/// One Application or ApplicationSet.
+pub struct Node {
+    pub id: Owner,
+    pub manifest: Arc<Manifest>,
+    /// None for a set, and for an Application whose spec is malformed.
+    pub spec: Option<AppSpec>,
+    /// Indices into the inventory's nodes.
+    pub parent: Option<usize>,
+    pub root: usize,
+    pub children: Vec<usize>,
+    /// The node of the same name that this tree already holds: a root that manages itself, a
+    /// cycle, or an app declared twice. It is not expanded again.
+    pub repeats: Option<usize>,
+    /// An app's manifests, or a set's Applications.
+    pub rendered: Arc<Rendered>,
+    /// For a set, the patterns of its git generators.
+    pub patterns: Vec<PatternUse>,
+}
+
+impl Node {
+    fn new(manifest: &Arc<Manifest>, default_namespace: &str, parent: Option<usize>, root: usize) -> Option<Self> {
+        let id = manifest.id_in(default_namespace);
+        let id =
+            Owner { kind: AppKind::of(&manifest.object)?, name: AppName { namespace: id.namespace, name: id.name } };
+        Some(Self {
+            id,
+            manifest: manifest.clone(),
+            spec: None,
+            parent,
+            root,
+            children: Vec::new(),
+            repeats: None,
+            rendered: Arc::default(),
+            patterns: Vec::new(),
+        })
+    }
+
+    pub fn wave(&self) -> i64 {
+        sync_wave(|key| self.manifest.object.annotation(key))
+    }
+
+    /// The namespace of manifests that name none.
+    pub fn default_namespace(&self) -> &str {
+        self.spec
+            .as_ref()
+            .map(|spec| spec.destination.namespace.as_str())
+            .filter(|namespace| !namespace.is_empty())
+            .unwrap_or(&self.id.name.namespace)
+    }
+
+    fn evaluate(&mut self, renderer: &Renderer, view: &View) {
+        let evaluated = match self.id.kind {
+            AppKind::Application => typed::<AppSpec>(&self.manifest.object["spec"])
+                .map_err(|error| error.context("its spec is invalid"))
+                .map(|spec| {
+                    let spec = self.spec.insert(spec);
+                    if self.repeats.is_some() { Arc::default() } else { renderer.render(&self.id.name, spec, view) }
+                }),
+            AppKind::ApplicationSet if self.repeats.is_some() => return,
+            AppKind::ApplicationSet => self.generate(renderer, view),
+        };
+        self.rendered = evaluated.unwrap_or_else(|problem| Rendered::failed(problem).into());
+    }
+
+    fn generate(&mut self, renderer: &Renderer, view: &View) -> Result<Arc<Rendered>> {
+        let generation = generators::generate(&self.manifest.object, &self.id.name.namespace, &renderer.inputs(view))?;
+        self.patterns = generation.patterns;
+        let manifest = |generated: generators::Generated| {
+            let line = self.manifest.place_of(&generated.pointer).and_then(|place| place.line);
+            let origin = self.manifest.origin.clone().map(|origin| Origin { line, is_verbatim: false, ..origin });
+            Arc::new(Manifest { object: generated.application, origin })
+        };
+        Ok(Rendered { manifests: generation.apps.into_iter().map(manifest).collect(), ..Rendered::default() }.into())
+    }
+}
+
+#[derive(Default)]
+pub struct Inventory {
+    /// Parents come before their children.
+    pub nodes: Vec<Node>,
+}
+
+impl Inventory {
+    /// Each root is a tree of its own: one repository may hold the same names for several clusters.
+    pub fn expand(renderer: &Renderer, roots: &[Arc<Manifest>], view: &View) -> Result<Self> {
+        let mut nodes: Vec<Node> = Vec::new();
+        for root in roots {
+            nodes.extend(Node::new(root, &renderer.namespace, None, nodes.len()));
+        }
+        let mut first_of: HashMap<(usize, Owner), usize> =
+            nodes.iter().map(|node| ((node.root, node.id.clone()), node.root)).collect();
+        let mut level = 0..nodes.len();
+        for depth in 1.. {
+            nodes[level.clone()].par_iter_mut().for_each(|node| node.evaluate(renderer, view));
+            crate::interrupt::check()?;
+            for parent in level.clone() {
+                let node = &nodes[parent];
+                let children: Vec<Node> = node
+                    .rendered
+                    .manifests
+                    .iter()
+                    .filter_map(|manifest| Node::new(manifest, node.default_namespace(), Some(parent), node.root))
+                    .collect();
+                if !children.is_empty()
+                    && (depth > DEEPEST || nodes.len() + children.len() > MOST_APPS + roots.len() * 2)
+                {
+                    let limit =
+                        Error::unknown(format!("its children would pass the limit of 50,000 apps or {DEEPEST} levels"));
+                    nodes[parent].rendered = Rendered::failed(limit).into();
+                    continue;
+                }
+                for mut child in children {
+                    let index = nodes.len();
+                    child.repeats = Some(*first_of.entry((child.root, child.id.clone())).or_insert(index))
+                        .filter(|first| *first != index);
+                    nodes[parent].children.push(index);
+                    nodes.push(child);
+                }
+            }
+            level = level.end..nodes.len();
+            if level.is_empty() {
+                break;
+            }
+        }
+        Ok(Self { nodes })
+    }
+
+    pub fn roots(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.iter().take_while(|node| node.parent.is_none())
+    }
+
+    /// Every app and set once.
+    pub fn distinct(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.iter().filter(|node| node.repeats.is_none())
+    }
+
+    pub fn ancestors<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Node> {
+        std::iter::successors(Some(node), |node| node.parent.map(|parent| &self.nodes[parent])).skip(1)
+    }
+
+    /// Where a node is declared: its own file, or that of the nearest ancestor that has one.
+    pub fn place(&self, node: &Node) -> Option<Place> {
+        node.manifest.place().or_else(|| self.ancestors(node).find_map(|ancestor| ancestor.manifest.place()))
+    }
+}

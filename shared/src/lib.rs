@@ -1,0 +1,35 @@
+//! What the plugins of kubectl gitops have in common.
+//!
+//! This crate is internal. It is not published and offers no stable interface: any item may
+//! change in any release. Programs should call the commands and read their JSON.
+//!
+//! Work flows one way: gather the cluster and the repository into plain values, decide with pure
+//! functions, act through [`procedure`], and hand the findings to [`report`].
+
+pub mod argocd;
+pub mod cli;
+pub mod cluster;
+pub mod config;
+pub mod deadline;
+pub mod drift;
+mod error;
+pub mod folders;
+pub mod interrupt;
+pub mod inventory;
+pub mod memo;
+pub mod object;
+pub mod pause;
+pub mod procedure;
+pub mod program;
+pub mod render;
+pub mod repo;
+pub mod report;
+pub mod selector;
+pub mod ui;
+pub mod versions;
+pub mod words;
+mod workspace;
+pub mod yaml;
+
+pub use self::error::{Error, ErrorKind, Result};
+pub use self::workspace::Workspace;

@@ -1,0 +1,90 @@
+//! Running other programs: with a deadline, without a shell, and with their output captured.
+
+use std::io::{Read, Write};
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::mpsc::{Receiver, channel};
+use std::time::Duration;
+
+use wait_timeout::ChildExt;
+
+use crate::deadline::Deadline;
+use crate::{Error, Result, interrupt, words};
+
+pub struct Output {
+    pub status: ExitStatus,
+    pub stdout: Vec<u8>,
+    pub stderr: String,
+}
+
+impl Output {
+    /// Standard output, or the program's own complaint as the error.
+    pub fn success(self) -> Result<Vec<u8>> {
+        match (self.status.success(), self.stderr.trim()) {
+            (true, _) => Ok(self.stdout),
+            (false, "") => Err(Error::failed(self.status.to_string())),
+            (false, complaint) => Err(Error::failed(words::brief(complaint, 1200))),
+        }
+    }
+
+    pub fn text(self) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.success()?).trim_end().to_owned())
+    }
+}
+
+/// A command for a program on `PATH`.
+pub fn find(name: &str) -> Result<Command> {
+    which::which(name).map(Command::new).map_err(|_| {
+        Error::unknown(format!("the program `{name}` is not installed"))
+            .hint(format!("install {name} and put it on PATH"))
+    })
+}
+
+pub fn run(command: &mut Command, timeout: Duration) -> Result<Output> {
+    run_with_input(command, &[], timeout)
+}
+
+/// Standard input is how secrets reach a child: arguments are visible to every user.
+pub fn run_with_input(command: &mut Command, input: &[u8], timeout: Duration) -> Result<Output> {
+    let program = std::path::Path::new(command.get_program());
+    let name = program.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let cannot_run = |cause| Error::unknown(format!("cannot run {name}: {cause}"));
+    let mut child =
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map_err(cannot_run)?;
+    if let Some(mut stdin) = child.stdin.take().filter(|_| !input.is_empty()) {
+        let input = input.to_vec();
+        // A child that does not read its input says so through its exit status.
+        std::thread::spawn(move || stdin.write_all(&input));
+    }
+    let (stdout, stderr) = (drain(child.stdout.take()), drain(child.stderr.take()));
+
+    let deadline = Deadline::after(timeout);
+    let missed = || deadline.missed(&format!("{name} to finish")).into_kind(crate::ErrorKind::Unknown);
+    let status = loop {
+        let finished = child.wait_timeout(Duration::from_millis(100)).map_err(cannot_run)?;
+        let stop = interrupt::check().err().or_else(|| (finished.is_none() && deadline.has_passed()).then(missed));
+        if let Some(error) = stop {
+            child.kill().and_then(|()| child.wait()).map_err(cannot_run)?;
+            return Err(error);
+        }
+        if let Some(status) = finished {
+            break status;
+        }
+    };
+    // A daemon that the child left behind, such as an SSH master, may keep a pipe open for ever.
+    let grace = Duration::from_secs(5);
+    let stdout = stdout.recv_timeout(deadline.remaining().max(grace)).map_err(|_| missed())?;
+    let stderr = stderr.recv_timeout(if status.success() { grace / 100 } else { grace }).unwrap_or_default();
+    Ok(Output { status, stdout, stderr: String::from_utf8_lossy(&stderr).into_owned() })
+}
+
+fn drain(pipe: Option<impl Read + Send + 'static>) -> Receiver<Vec<u8>> {
+    let (sender, receiver) = channel();
+    std::thread::spawn(move || {
+        let mut bytes = Vec::new();
+        if let Some(mut pipe) = pipe {
+            pipe.read_to_end(&mut bytes).ok();
+        }
+        sender.send(bytes).ok();
+    });
+    receiver
+}

@@ -1,0 +1,93 @@
+//! Packaged charts from Helm repositories and OCI registries, pulled by `helm` into a cache.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::memo::Memo;
+use crate::object::Object;
+use crate::{Error, ErrorKind, Result, folders, program, versions, words, yaml};
+
+pub(super) struct Chart {
+    /// Unpacked, so that value files inside it can be named.
+    pub folder: PathBuf,
+    /// What a range resolved to.
+    pub version: String,
+}
+
+pub(super) struct Charts {
+    is_offline: bool,
+    timeout: Duration,
+    pulled: Memo<[String; 3], Result<Arc<Chart>>>,
+}
+
+impl Charts {
+    pub fn new(is_offline: bool, timeout: Duration) -> Self {
+        Self { is_offline, timeout, pulled: Memo::default() }
+    }
+
+    /// An exact version comes from the cache if it is there. A range is resolved on each run.
+    pub fn pull(&self, repository: &str, name: &str, version: &str) -> Result<Arc<Chart>> {
+        self.pulled.get([repository, name, version].map(str::to_owned), || {
+            let cache = folders::cache("charts")?;
+            let slot = |version: &str| cache.join(folders::digest(format!("{repository} {name} {version}")));
+            if versions::parse(version).is_some() && slot(version).exists() {
+                return Ok(Chart { folder: slot(version), version: version_of(&slot(version))? }.into());
+            }
+            let label = words::brief(&format!("chart {name} {version} from {repository}"), 200);
+            if self.is_offline {
+                return Err(Error::skipped(format!("{label} needs the network")));
+            }
+            let download = tempfile::TempDir::new_in(&cache).map_err(|cause| Error::io("write to", &cache, cause))?;
+            let unpacked =
+                self.download(repository, name, version, download.path()).map_err(|error| explain(error, &label))?;
+            let version = version_of(&unpacked)?;
+            // This fails where another run has filled the slot, which serves as well.
+            fs::rename(&unpacked, slot(&version)).ok();
+            Ok(Chart { folder: slot(&version), version }.into())
+        })
+    }
+
+    fn download(&self, repository: &str, name: &str, version: &str, into: &Path) -> Result<PathBuf> {
+        let mut helm = program::find("helm")?;
+        helm.current_dir(into).args(["pull", "--untar", "--untardir=unpacked"]);
+        // With `--repo`, helm would take a folder of the chart's name for the chart; this one is empty.
+        let reference = if repository.starts_with("http://") || repository.starts_with("https://") {
+            helm.arg(format!("--repo={repository}"));
+            name.to_owned()
+        } else {
+            format!("oci://{}/{name}", repository.trim_start_matches("oci://").trim_end_matches('/'))
+                .trim_end_matches('/')
+                .to_owned()
+        };
+        if !version.is_empty() {
+            helm.arg(format!("--version={version}"));
+        }
+        program::run(helm.args(["--", &reference]), self.timeout)?.success()?;
+        let entries = fs::read_dir(into.join("unpacked")).map_err(|cause| Error::io("read", into, cause))?;
+        entries
+            .flatten()
+            .map(|entry| entry.path())
+            .find(|folder| folder.join("Chart.yaml").exists())
+            .ok_or_else(|| Error::unknown("the download holds no chart"))
+    }
+}
+
+fn version_of(chart: &Path) -> Result<String> {
+    let metadata = yaml::parse(&yaml::read(&chart.join("Chart.yaml"))?)?;
+    Ok(metadata["version"].as_str().map_or_else(|| metadata.at("/version").to_string(), str::to_owned))
+}
+
+/// Only an index that was read and lacks the chart is the repository's fault. The rest may be
+/// our network or our credentials, where Argo CD has better ones.
+fn explain(error: Error, label: &str) -> Error {
+    let is_absent = error.message.contains("not found in") && error.message.contains("repository");
+    let error = Error { message: words::brief(error.message.trim_start_matches("Error: "), 240), ..error }
+        .context(format!("cannot pull {label}"));
+    match error.kind {
+        ErrorKind::Failed if is_absent => error.hint("correct the chart's name or version"),
+        ErrorKind::Failed => error.into_kind(ErrorKind::Unknown).hint("check that `helm pull` works for it from here"),
+        _ => error,
+    }
+}

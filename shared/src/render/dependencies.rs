@@ -1,0 +1,80 @@
+//! A chart's dependencies. They are copied in from our own cache of charts, where
+//! `helm dependency build` would download them on each run and need every repository added.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::Job;
+use crate::object::Object;
+use crate::repo::{Tree, join};
+use crate::{Error, Result, folders, yaml};
+
+/// The dependencies that `charts/` lacks, at the versions in the lock file where there is one.
+pub(super) fn missing(tree: &Tree, folder: &str) -> Result<Vec<Value>> {
+    let dependencies = |names: [&str; 2]| -> Result<Vec<Value>> {
+        let mut all = Vec::new();
+        for file in names.iter().filter_map(|name| join(folder, name)).filter(|file| tree.has_file(file)) {
+            all.extend_from_slice(yaml::parse_file(&tree.read(&file)?, &file)?.list("/dependencies"));
+        }
+        Ok(all)
+    };
+    let vendored = join(folder, "charts").unwrap_or_default();
+    let is_vendored = |dependency: &Value| {
+        let name = dependency.text("/name");
+        let is_archive = |rest: &str| {
+            rest.strip_suffix(".tgz").and_then(|rest| rest.strip_prefix('-')).and_then(crate::versions::parse).is_some()
+        };
+        tree.has_folder(&format!("{vendored}/{name}"))
+            || tree
+                .files_in(&vendored)
+                .iter()
+                .any(|file| file[vendored.len() + 1..].strip_prefix(name).is_some_and(is_archive))
+    };
+    let declared = dependencies(["Chart.yaml", "requirements.yaml"])?;
+    if declared.iter().all(is_vendored) {
+        return Ok(Vec::new());
+    }
+    let locked = dependencies(["Chart.lock", "requirements.lock"])?;
+    let mut wanted = if locked.len() == declared.len() { locked } else { declared };
+    wanted.retain(|dependency| !is_vendored(dependency));
+    Ok(wanted)
+}
+
+pub(super) fn add(job: &Job, tree: &Tree, folder: &str, dependency: &Value, chart: &Path) -> Result<()> {
+    let (name, repository) = (dependency.text("/name"), dependency.text("/repository"));
+    let version = dependency["version"]
+        .as_str()
+        .map_or_else(|| dependency["version"].to_string().replace("null", ""), str::to_owned);
+    let from = match repository.strip_prefix("file://") {
+        Some(path) => {
+            let local = join(folder, path).filter(|local| tree.has_folder(local));
+            tree.scratch()?
+                .join(local.ok_or_else(|| Error::failed(format!("the dependency {name} is not at {repository}")))?)
+        }
+        None if repository.is_empty() => {
+            return Err(Error::failed(format!("the dependency {name} has no repository and is not in charts/")));
+        }
+        None if !repository.contains("://") => {
+            return Err(Error::unknown(format!(
+                "the dependency {name} names its repository by the alias {repository}, which only Argo CD knows"
+            )));
+        }
+        None => job.renderer.charts.pull(repository, name, &version)?.folder.clone(),
+    };
+    let to = chart.join("charts").join(format!("dependency-{}", folders::digest(format!("{name} {version}"))));
+    copy_folder(&from, &to).map_err(|cause| Error::unknown(format!("cannot copy the dependency {name}: {cause}")))
+}
+
+fn copy_folder(from: &Path, to: &Path) -> std::io::Result<()> {
+    std::fs::create_dir_all(to)?;
+    for entry in std::fs::read_dir(from)? {
+        let (from, name) = entry.map(|entry| (entry.path(), entry.file_name()))?;
+        if from.is_dir() {
+            copy_folder(&from, &to.join(name))?
+        } else {
+            std::fs::copy(&from, to.join(name)).map(drop)?
+        }
+    }
+    Ok(())
+}

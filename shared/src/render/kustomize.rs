@@ -1,0 +1,152 @@
+//! Kustomize sources, built by `kustomize` or else by `kubectl kustomize`, in a copy.
+
+use std::process::Command;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use serde_json::{Value, json};
+
+use super::kustomization::{self, Needs};
+use super::{Job, Manifest, Origin, Rendered, identity};
+use crate::argocd::KustomizeOptions;
+use crate::object::{Object, remove};
+use crate::repo::{Tree, file_name, join};
+use crate::{Error, ErrorKind, Result, program, words, yaml};
+
+const ORIGIN_ANNOTATION: &str = "config.kubernetes.io/origin";
+
+pub(super) fn render(job: &Job, tree: &Arc<Tree>, folder: &str) -> Result<Arc<Rendered>> {
+    let options = expanded_options(job, tree, folder)?;
+    let file = kustomization::file_in(tree, folder)
+        .ok_or_else(|| Error::failed(format!("{folder} has no kustomization.yaml")))?;
+    Ok(job.renderer.once(json!(["kustomize", identity(tree), folder, options]), || {
+        let mut kustomization = yaml::parse_file(&tree.read(&file)?, &file)?;
+        let mut needs = Needs::default();
+        needs.files.insert(file.clone());
+        let manifests = kustomization::apply_overrides(&mut kustomization, &options).and_then(|()| {
+            needs.gather(tree, folder, &kustomization);
+            build(job, tree, &file, kustomization, &needs)
+        });
+        let inputs = needs.files.into_iter().map(|file| (tree.clone(), file)).collect();
+        Ok(match manifests {
+            Ok(manifests) => Rendered { manifests, problems: Vec::new(), inputs },
+            Err(error) => Rendered { inputs, ..Rendered::failed(error.at(tree.place(&file, None))) },
+        })
+    }))
+}
+
+fn expanded_options(job: &Job, tree: &Tree, folder: &str) -> Result<KustomizeOptions> {
+    let mut options = *job.source.kustomize.clone().unwrap_or_default();
+    let annotations = options.common_annotations.values_mut().filter(|_| options.common_annotations_envsubst);
+    for text in options.images.iter_mut().chain(options.common_labels.values_mut()).chain(annotations) {
+        *text = job.environment().expand(text)?;
+    }
+    if options.ignore_missing_components {
+        options.components.retain(|component| join(folder, component).is_some_and(|path| tree.has_folder(&path)));
+    }
+    Ok(options)
+}
+
+fn build(
+    job: &Job,
+    tree: &Arc<Tree>,
+    file: &str,
+    mut kustomization: Value,
+    needs: &Needs,
+) -> Result<Vec<Arc<Manifest>>> {
+    /// kustomize unpacks charts inside a base's folder, which other builds may share.
+    static INFLATING: Mutex<()> = Mutex::new(());
+    let repositories = &job.renderer.repositories;
+    if let Some(plugin) = &needs.plugin {
+        return Err(Error::unknown(format!("the kustomize plugin {plugin} is not evaluated: it would run a program")));
+    }
+    if let Some(download) = needs.download.as_ref().filter(|_| repositories.is_offline) {
+        return Err(Error::skipped(format!("{} needs the network", words::brief(download, 120))));
+    }
+    let keeps_origin = kustomization.texts("/buildMetadata").any(|option| option == "originAnnotations");
+    // An empty kustomization is an error, which our addition must not hide.
+    if !keeps_origin && kustomization.entries("").any(|(key, _)| key != "apiVersion" && key != "kind") {
+        kustomization::extend(&mut kustomization, "buildMetadata", [json!("originAnnotations")]);
+    }
+    let folder = crate::repo::parent(file);
+    let copy = tree.private_copy(folder)?;
+    crate::folders::replace_file(&copy.path().join(file_name(file)), kustomization.to_string().as_bytes())?;
+
+    let _alone = needs.inflates_charts.then(|| INFLATING.lock().unwrap_or_else(PoisonError::into_inner));
+    let output = program::run(command(job, needs)?.current_dir(copy.path()), repositories.timeout)?;
+    let output = output.text().map_err(|error| {
+        let message = error.message.replace(&*copy.path().to_string_lossy(), folder);
+        explain(job, needs, &message.replace(&format!("{}/", tree.scratch().unwrap_or_default().display()), ""))
+    })?;
+
+    let manifest = |(mut object, _): (Value, u32)| {
+        let noted = yaml::parse(object.annotation(ORIGIN_ANNOTATION).unwrap_or_default()).unwrap_or_default();
+        if !keeps_origin {
+            remove(&mut object, &["metadata", "annotations", ORIGIN_ANNOTATION]);
+            if object.entries("/metadata/annotations").next().is_none() {
+                remove(&mut object, &["metadata", "annotations"]);
+            }
+        }
+        let source = ["/path", "/configuredIn"]
+            .iter()
+            .filter_map(|field| join(folder, noted.text(field)))
+            .find(|path| noted["repo"].is_null() && tree.has_file(path));
+        let line = source.as_ref().and_then(|source| line_in(job, tree, source, &object));
+        Arc::new(Manifest {
+            object,
+            origin: Some(Origin {
+                tree: tree.clone(),
+                file: source.unwrap_or_else(|| file.to_owned()),
+                line,
+                is_verbatim: false,
+            }),
+        })
+    };
+    Ok(yaml::objects(&output, "").map_err(|error| Error { place: None, ..error })?.into_iter().map(manifest).collect())
+}
+
+/// The line of the object that became this one, whose name may have gained a prefix or suffix.
+fn line_in(job: &Job, tree: &Arc<Tree>, file: &str, object: &Value) -> Option<u32> {
+    let declared = job.renderer.read_file(tree, file);
+    let alike = declared
+        .manifests
+        .iter()
+        .filter(|source| source.object.kind() == object.kind() && object.name().contains(source.object.name()));
+    alike.max_by_key(|source| source.object.name().len())?.origin.as_ref()?.line
+}
+
+/// Of Argo CD's build options, those that run no program from the repository are passed on.
+fn command(job: &Job, needs: &Needs) -> Result<Command> {
+    let with = |name, verb| program::find(name).map(|command| (command, verb));
+    let (mut command, verb) =
+        with("kustomize", "build").or_else(|missing| with("kubectl", "kustomize").map_err(|_| missing))?;
+    command.arg(verb);
+    let settings = &job.renderer.settings;
+    let options = settings.get("kustomize.buildOptions");
+    if needs.inflates_charts && (options.contains("--enable-helm") || !settings.is_known) {
+        program::find("helm")?;
+        command.arg("--enable-helm");
+    }
+    if options.contains("LoadRestrictionsNone") {
+        command.arg("--load-restrictor=LoadRestrictionsNone");
+    }
+    command.arg(".").env("GIT_TERMINAL_PROMPT", "0");
+    Ok(command)
+}
+
+fn explain(job: &Job, needs: &Needs, complaint: &str) -> Error {
+    let cause = complaint
+        .split_once("Error: ")
+        .or_else(|| complaint.split_once("error: "))
+        .map_or(complaint, |(_, cause)| cause);
+    // kustomize wraps the cause in a sentence for each base on the way to it.
+    let cause = cause.rsplit("recursed accumulation of path ").next().unwrap_or(cause);
+    let error = Error::failed(format!("kustomize build fails: {}", words::brief(cause, 400)));
+    if complaint.contains("is not in or below") && !job.renderer.settings.is_known {
+        return Error::unknown(
+            "it reads a file outside its folder, which works only if Argo CD's kustomize.buildOptions lift the load restriction",
+        );
+    }
+    let is_about_download = ["://", "git ", "helm", "git@"].iter().any(|word| complaint.contains(word))
+        && !complaint.contains("must specify --enable-helm");
+    if needs.download.is_some() && is_about_download { error.into_kind(ErrorKind::Unknown) } else { error }
+}

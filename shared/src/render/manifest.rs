@@ -1,0 +1,92 @@
+//! Manifests, and where each came from.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::Error;
+use crate::object::{Object, ObjectId};
+use crate::repo::Tree;
+use crate::report::Place;
+use crate::yaml::pointer_steps;
+
+#[derive(Clone)]
+pub struct Manifest {
+    pub object: Value,
+    /// None for a packaged chart's output, and for an object read from the cluster.
+    pub origin: Option<Origin>,
+}
+
+#[derive(Clone)]
+pub struct Origin {
+    pub tree: Arc<Tree>,
+    /// For rendered output, the nearest file known.
+    pub file: String,
+    pub line: Option<u32>,
+    /// The file holds the object as it is, so a field can be edited there.
+    pub is_verbatim: bool,
+}
+
+impl Manifest {
+    pub fn place(&self) -> Option<Place> {
+        self.origin.as_ref().map(|origin| origin.tree.place(&origin.file, origin.line))
+    }
+
+    /// The place of a field, or of the nearest thing around it that the file has.
+    pub fn place_of(&self, pointer: &str) -> Option<Place> {
+        let origin = self.origin.as_ref()?;
+        let exact =
+            origin.line.and_then(|line| origin.tree.outline(&origin.file).line_of(line, &pointer_steps(pointer)));
+        Some(origin.tree.place(&origin.file, exact.or(origin.line)))
+    }
+
+    /// Its id, in the given namespace unless it names one.
+    pub fn id_in(&self, default_namespace: &str) -> ObjectId {
+        let mut id = self.object.id();
+        if id.namespace.is_empty() {
+            default_namespace.clone_into(&mut id.namespace);
+        }
+        id
+    }
+}
+
+#[derive(Default)]
+pub struct Rendered {
+    pub manifests: Vec<Arc<Manifest>>,
+    /// Why manifests may be missing. With any, absence from `manifests` proves nothing.
+    pub problems: Vec<Error>,
+    /// Files that were read and are not manifests themselves: values, patches, kustomizations.
+    pub inputs: Vec<(Arc<Tree>, String)>,
+}
+
+impl Rendered {
+    pub fn failed(problem: Error) -> Self {
+        Self { problems: vec![problem], ..Self::default() }
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.problems.is_empty()
+    }
+
+    pub(super) fn concatenated(parts: impl Iterator<Item = Arc<Self>>) -> Self {
+        let mut all = Self::default();
+        for part in parts {
+            all.manifests.extend(part.manifests.iter().cloned());
+            all.problems.extend(part.problems.iter().cloned());
+            all.inputs.extend(part.inputs.iter().cloned());
+        }
+        all
+    }
+
+    /// What is applied: where an object is declared twice, the last wins.
+    pub fn distinct(&self, default_namespace: &str) -> Vec<&Arc<Manifest>> {
+        let mut seen = HashSet::new();
+        let is_last = |manifest: &&Arc<Manifest>| {
+            manifest.object.name().is_empty() || seen.insert(manifest.id_in(default_namespace))
+        };
+        let mut distinct: Vec<_> = self.manifests.iter().rev().filter(is_last).collect();
+        distinct.reverse();
+        distinct
+    }
+}

@@ -1,0 +1,230 @@
+//! From an Application's sources to the manifests that Argo CD would apply.
+
+mod charts;
+mod dependencies;
+mod directory;
+mod environment;
+mod helm;
+mod kustomization;
+mod kustomize;
+mod manifest;
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use self::charts::Charts;
+use self::environment::Environment;
+pub use self::manifest::{Manifest, Origin, Rendered};
+use crate::argocd::generators::{Files, Inputs};
+use crate::argocd::{Abilities, AppName, AppSpec, RegisteredCluster, Settings, Source};
+use crate::cluster::ArgoCd;
+use crate::memo::Memo;
+use crate::object::{Object, typed};
+use crate::repo::{Repositories, Tree, View, file_name, join};
+use crate::{Error, Result, yaml};
+
+pub const SOURCE_PATH_MISSING: &str = "source-path-missing";
+pub const VALUE_FILE_MISSING: &str = "value-file-missing";
+
+pub struct Renderer {
+    pub repositories: Arc<Repositories>,
+    /// None where no cluster is used. Argo CD's defaults and newest features are then assumed.
+    pub argocd: Option<ArgoCd>,
+    pub settings: Arc<Settings>,
+    /// Argo CD's namespace.
+    pub namespace: String,
+    charts: Charts,
+    /// Each distinct input is rendered once, however many apps and views share it.
+    renders: Memo<String, Arc<Rendered>>,
+    parsed_files: Memo<(usize, String), Arc<Rendered>>,
+}
+
+/// One source of one app, with the files that it names.
+struct Job<'a> {
+    renderer: &'a Renderer,
+    app: &'a AppName,
+    spec: &'a AppSpec,
+    source: Source,
+    view: &'a View,
+}
+
+impl Renderer {
+    pub fn new(repositories: &Arc<Repositories>, argocd: Option<&ArgoCd>, namespace: Option<&str>) -> Self {
+        Self {
+            repositories: repositories.clone(),
+            argocd: argocd.cloned(),
+            settings: argocd.map(|argocd| argocd.settings.clone()).unwrap_or_default(),
+            namespace: argocd.map(|argocd| argocd.namespace.as_str()).or(namespace).unwrap_or("argocd").to_owned(),
+            charts: Charts::new(repositories.is_offline, repositories.timeout),
+            renders: Memo::default(),
+            parsed_files: Memo::default(),
+        }
+    }
+
+    /// Never fails as a whole: what could not be evaluated is among the result's problems.
+    pub fn render(&self, app: &AppName, spec: &AppSpec, view: &View) -> Arc<Rendered> {
+        let sources = spec.sources();
+        let render = |source: &Source| {
+            let source =
+                if spec.has_multiple_sources() { source.clone() } else { source.clone().without_empty_blocks() };
+            Job { renderer: self, app, spec, source, view }
+                .run()
+                .unwrap_or_else(|problem| Rendered::failed(problem).into())
+        };
+        let rendering: Vec<&Source> =
+            sources.iter().filter(|source| !spec.has_multiple_sources() || !source.is_reference_only()).collect();
+        match rendering.as_slice() {
+            _ if sources.is_empty() => Rendered::failed(Error::failed("the Application has no source")).into(),
+            [only] => render(only),
+            several => Rendered::concatenated(several.iter().map(|source| render(source))).into(),
+        }
+    }
+
+    /// The objects in one file, as a directory source would read them.
+    pub fn read_file(&self, tree: &Arc<Tree>, file: &str) -> Arc<Rendered> {
+        self.parsed_files.get((identity(tree), file.to_owned()), || directory::read_file(self, tree, file).into())
+    }
+
+    /// What generators read in one view.
+    pub fn inputs<'a>(&'a self, view: &'a View) -> impl Inputs + 'a {
+        GeneratorInputs { renderer: self, view }
+    }
+
+    fn abilities(&self) -> Abilities {
+        self.argocd.as_ref().and_then(|argocd| argocd.abilities().ok()).unwrap_or(Abilities::NEWEST)
+    }
+
+    fn once(&self, key: serde_json::Value, render: impl FnOnce() -> Result<Rendered>) -> Arc<Rendered> {
+        self.renders.get(key.to_string(), || render().unwrap_or_else(Rendered::failed).into())
+    }
+}
+
+/// Tells trees apart in keys. `Repositories` keeps every tree alive, so no address is reused.
+fn identity(tree: &Arc<Tree>) -> usize {
+    Arc::as_ptr(tree).addr()
+}
+
+impl Job<'_> {
+    fn run(mut self) -> Result<Arc<Rendered>> {
+        if self.source.is_packaged() {
+            return helm::render_packaged(&self);
+        }
+        let tree = self.tree_of(&self.source)?;
+        let folder = self.folder(&tree)?;
+        self.apply_override_files(&tree, &folder)?;
+        let source = &self.source;
+        let blocks =
+            [source.helm.is_some(), source.kustomize.is_some(), source.directory.is_some(), source.plugin.is_some()];
+        let has_chart = || {
+            tree.files_in(&folder)
+                .iter()
+                .any(|file| file.ends_with("Chart.yaml") && crate::repo::parent(file) == folder)
+        };
+        match blocks {
+            _ if blocks.iter().filter(|is_set| **is_set).count() > 1 => {
+                Err(Error::failed("the source sets more than one of helm, kustomize, directory and plugin"))
+            }
+            [.., true] => Err(Error::unknown("it is rendered by a config management plugin, which is not evaluated")),
+            [true, ..] => helm::render_folder(&self, &tree, &folder),
+            [_, true, ..] => kustomize::render(&self, &tree, &folder),
+            [_, _, true, _] => Ok(directory::render(&self, &tree, &folder)),
+            _ if kustomization::file_in(&tree, &folder).is_some() => kustomize::render(&self, &tree, &folder),
+            _ if has_chart() => helm::render_folder(&self, &tree, &folder),
+            _ => Ok(directory::render(&self, &tree, &folder)),
+        }
+    }
+
+    fn tree_of(&self, source: &Source) -> Result<Arc<Tree>> {
+        if source.repo_url.is_empty() {
+            return Err(Error::failed("the source has no repoURL"));
+        }
+        let tree = self.renderer.repositories.tree(&source.repo_url, &source.target_revision, self.view)?;
+        match tree.escaping_link() {
+            Some(link) => Err(Error::failed(
+                "this symbolic link points out of the repository, so Argo CD renders nothing from it",
+            )
+            .at(tree.place(link, None))
+            .hint("remove the link")),
+            None => Ok(tree),
+        }
+    }
+
+    fn folder(&self, tree: &Tree) -> Result<String> {
+        let path = &self.source.path;
+        let missing = |why: &str| Error::failed(format!("the source path {path} {why}")).id(SOURCE_PATH_MISSING);
+        let folder = join("", path)
+            .filter(|_| !path.starts_with('/'))
+            .ok_or_else(|| missing("must be relative, and inside the repository"))?;
+        if let Some(submodule) = tree.absent_submodule_at(&folder) {
+            return Err(Error::unknown(format!(
+                "its files are in the submodule {submodule}, which is not checked out"
+            ))
+            .hint("git submodule update --init"));
+        }
+        match tree.has_folder(&folder) {
+            true => Ok(tree.through_links(&folder).into_owned()),
+            false if tree.has_file(&folder) => Err(missing("is a file, not a folder")),
+            false => Err(missing(&format!(
+                "does not exist in {}",
+                tree.commit
+                    .as_ref()
+                    .map_or("the checkout".to_owned(), |_| format!("revision {}", self.source.revision()))
+            ))
+            .hint("correct the path, or add the folder")),
+        }
+    }
+
+    /// Image updaters write their parameters to these files.
+    fn apply_override_files(&mut self, tree: &Tree, folder: &str) -> Result<()> {
+        let names = [
+            ".argocd-source.yaml".to_owned(),
+            format!(".argocd-source-{}.yaml", self.app.instance(&self.renderer.namespace)),
+        ];
+        for file in names
+            .iter()
+            .filter(|name| file_name(name) == *name)
+            .filter_map(|name| join(folder, name))
+            .filter(|file| tree.has_file(file))
+        {
+            let (patch, mut merged) = (yaml::parse_file(&tree.read(&file)?, &file)?, json!(self.source));
+            for (tool, options) in patch
+                .entries("")
+                .filter(|(key, _)| ["helm", "kustomize", "directory", "plugin"].contains(&key.as_str()))
+            {
+                json_patch::merge(&mut merged[tool], options);
+            }
+            self.source = typed(&merged).map_err(|error| error.at(tree.place(&file, None)))?;
+        }
+        Ok(())
+    }
+
+    fn environment(&self) -> Environment<'_> {
+        Environment { job: self }
+    }
+}
+
+struct GeneratorInputs<'a> {
+    renderer: &'a Renderer,
+    view: &'a View,
+}
+
+impl Inputs for GeneratorInputs<'_> {
+    fn files(&self, repo_url: &str, revision: &str) -> Result<Arc<dyn Files>> {
+        Ok(self.renderer.repositories.tree(repo_url, revision, self.view)?)
+    }
+
+    fn clusters(&self) -> Result<Arc<[RegisteredCluster]>> {
+        let argocd =
+            self.renderer.argocd.as_ref().ok_or_else(|| Error::skipped("the clusters generator needs the cluster"))?;
+        argocd.clusters().map_err(|error| error.context("the clusters generator is not evaluated"))
+    }
+
+    fn abilities(&self) -> Abilities {
+        self.renderer.abilities()
+    }
+
+    fn uses_doublestar(&self) -> bool {
+        self.renderer.settings.uses_doublestar_for_git_files()
+    }
+}

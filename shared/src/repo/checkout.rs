@@ -1,0 +1,215 @@
+//! A work tree on the user's disk.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::Tree;
+use super::git::Git;
+use crate::argocd::repository_key;
+use crate::{Error, Result, folders};
+
+pub struct Checkout {
+    pub root: PathBuf,
+    pub(super) git: Git,
+    /// The one that the branch tracks comes first, then `origin`.
+    pub(super) remotes: Vec<NamedRemote>,
+    /// None on a detached HEAD.
+    pub branch: Option<String>,
+    /// The remote branch that it tracks, without the remote's name.
+    upstream: Option<String>,
+    tree: OnceLock<Result<Arc<Tree>>>,
+    changes: OnceLock<Result<Arc<[String]>>>,
+    represented: OnceLock<Vec<String>>,
+}
+
+pub(super) struct NamedRemote {
+    pub name: String,
+    pub url: String,
+    /// The URL as written, and as `insteadOf` rewrites it.
+    keys: [String; 2],
+}
+
+/// How a checkout stands against the branch that Argo CD reads.
+#[derive(Debug, Clone, Serialize)]
+pub struct Standing {
+    pub branch: String,
+    pub behind: usize,
+    pub ahead: usize,
+}
+
+impl Checkout {
+    /// The checkout that holds a folder, if one does.
+    pub fn around(folder: &Path, timeout: Duration) -> Result<Option<Self>> {
+        let root = match Git::new(folder, timeout).text(&["rev-parse", "--show-toplevel"]) {
+            Ok(root) => PathBuf::from(root),
+            Err(error)
+                if error.message.contains("not a git repository")
+                    || error.message.contains("must be run in a work tree") =>
+            {
+                return Ok(None);
+            }
+            Err(error) => return Err(error.context(format!("cannot open the checkout at {}", folder.display()))),
+        };
+        let git = Git::new(&root, timeout);
+        let branch = git.optional(&["symbolic-ref", "--quiet", "--short", "HEAD"])?;
+        let config = git.records(&["config", "--list", "-z"])?;
+        let settings: Vec<(&str, &str)> = config.iter().filter_map(|setting| setting.split_once('\n')).collect();
+        let of_branch = |field: &str| {
+            let wanted = format!("branch.{}.{field}", branch.as_deref()?);
+            settings.iter().find(|(key, _)| *key == wanted).map(|(_, value)| *value)
+        };
+        let rewritten = |url: &str| {
+            let rewrite = |(key, prefix): &(&str, &str)| {
+                Some(format!("{}{}", key.strip_prefix("url.")?.strip_suffix(".insteadof")?, url.strip_prefix(prefix)?))
+            };
+            settings.iter().find_map(rewrite).unwrap_or_else(|| url.to_owned())
+        };
+        let remote = |(key, url): &(&str, &str)| {
+            let name = key.strip_prefix("remote.")?.strip_suffix(".url")?.to_owned();
+            Some(NamedRemote {
+                name,
+                url: (*url).to_owned(),
+                keys: [repository_key(url), repository_key(&rewritten(url))],
+            })
+        };
+        let mut remotes: Vec<NamedRemote> = settings.iter().filter_map(remote).collect();
+        remotes.sort_by_key(|remote| (Some(remote.name.as_str()) != of_branch("remote"), remote.name != "origin"));
+        let upstream = of_branch("merge").map(|reference| reference.trim_start_matches("refs/heads/").to_owned());
+        Ok(Some(Self {
+            root,
+            git,
+            remotes,
+            branch,
+            upstream,
+            tree: OnceLock::new(),
+            changes: OnceLock::new(),
+            represented: OnceLock::new(),
+        }))
+    }
+
+    /// The same checkout, to be read afresh after its files have changed.
+    pub fn reopened(&self, timeout: Duration) -> Result<Self> {
+        Self::around(&self.root, timeout)?
+            .ok_or_else(|| Error::failed(format!("{} is no longer a checkout", self.root.display())))
+    }
+
+    pub fn url(&self) -> Option<&str> {
+        self.remotes.first().map(|remote| remote.url.as_str())
+    }
+
+    pub fn head(&self) -> Option<String> {
+        self.git.commit("HEAD").ok().flatten()
+    }
+
+    pub fn is_of(&self, repo_url: &str) -> bool {
+        self.remote_for(repo_url).is_some()
+    }
+
+    pub(super) fn remote_for(&self, repo_url: &str) -> Option<&NamedRemote> {
+        let key = repository_key(repo_url);
+        self.remotes.iter().find(|remote| remote.keys.contains(&key))
+    }
+
+    pub fn tree(&self) -> Result<Arc<Tree>> {
+        self.tree.get_or_init(|| Tree::of_work_tree(&self.git, &self.root).map(Arc::new)).clone()
+    }
+
+    /// The files that are changed, staged or untracked.
+    pub fn changes(&self) -> Result<Arc<[String]>> {
+        let read = || self.git.records(&["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"]);
+        self.changes
+            .get_or_init(|| Ok(read()?.iter().filter_map(|record| record.get(3..)).map(str::to_owned).collect()))
+            .clone()
+    }
+
+    /// The branch that `HEAD` means in a `targetRevision`, as far as the checkout knows.
+    pub fn default_branch(&self) -> Option<&str> {
+        self.represented().first().map(String::as_str)
+    }
+
+    /// Whether the work tree stands for a `targetRevision`.
+    pub(super) fn represents(&self, revision: &str) -> bool {
+        let revision = if revision.is_empty() { "HEAD" } else { revision.trim_start_matches("refs/heads/") };
+        self.represented().iter().any(|branch| branch == revision)
+    }
+
+    /// A work tree stands for its own branch. On a branch that no app tracks, it is a proposal for
+    /// the default branch, and stands for that too.
+    fn represented(&self) -> &[String] {
+        self.represented.get_or_init(|| {
+            let own: Vec<String> = self.upstream.iter().chain(&self.branch).cloned().collect();
+            let remote = self.remotes.first().map_or("origin", |remote| remote.name.as_str());
+            let prefix = format!("refs/remotes/{remote}/");
+            let recorded = self.git.text(&["symbolic-ref", "--quiet", &format!("{prefix}HEAD")]).ok();
+            let usual = ["main", "master"].map(str::to_owned);
+            let exists = |branch: &&String| {
+                own.contains(branch) || matches!(self.git.commit(&format!("{prefix}{branch}")), Ok(Some(_)))
+            };
+            let defaults = match recorded
+                .as_deref()
+                .and_then(|head| head.strip_prefix(&prefix))
+                .or_else(|| usual.iter().find(exists).map(String::as_str))
+            {
+                Some(default) => vec![default.to_owned()],
+                None => usual.to_vec(),
+            };
+            let is_tracked = |branch: &String| {
+                let pattern = format!(
+                    "[rR]evision\"?: *[\"']?(refs/heads/)?{}[\"', \r]*(#.*|[}}].*)?$",
+                    regex::escape(branch).replace(r"\-", "-")
+                );
+                self.git.text(&["grep", "--quiet", "-I", "-E", "-e", &pattern]).is_ok()
+            };
+            if !own.iter().any(|branch| defaults.contains(branch)) && own.iter().any(is_tracked) {
+                return own;
+            }
+            [defaults, own, vec!["HEAD".to_owned()]].concat()
+        })
+    }
+
+    /// A path that the user typed, as the checkout knows it. None if it lies outside.
+    pub fn relative(&self, path: &Path) -> Option<String> {
+        let inside =
+            dunce::canonicalize(path).ok()?.strip_prefix(dunce::canonicalize(&self.root).ok()?).ok()?.to_owned();
+        Some(inside.to_str()?.replace('\\', "/"))
+    }
+
+    pub fn read_bytes(&self, file: &str) -> Result<Vec<u8>> {
+        let path = self.writable_path(file)?;
+        std::fs::read(&path).map_err(|cause| Error::io("read", &path, cause))
+    }
+
+    /// Replaces a file whole, or creates it with the permissions that its folder's files get.
+    pub fn write(&self, file: &str, content: &[u8]) -> Result<()> {
+        let path = self.writable_path(file)?;
+        let create = || {
+            std::fs::create_dir_all(path.parent().unwrap_or(&self.root))?;
+            std::io::Write::write_all(&mut std::fs::File::create_new(&path)?, content)
+        };
+        if path.exists() {
+            folders::replace_file(&path, content)
+        } else {
+            create().map_err(|cause| Error::io("write", &path, cause))
+        }
+    }
+
+    /// The real place of a file, which no `..` or link may move out of the checkout.
+    fn writable_path(&self, file: &str) -> Result<PathBuf> {
+        let outside = || Error::failed(format!("{file} lies outside the checkout"));
+        let path = self.root.join(
+            super::join("", file).filter(|file| !file.split('/').any(|part| part == ".git")).ok_or_else(outside)?,
+        );
+        let existing = path.ancestors().find(|ancestor| ancestor.symlink_metadata().is_ok()).ok_or_else(outside)?;
+        let inside = self.relative(existing).ok_or_else(outside)?;
+        Ok(if existing == path { self.root.join(inside) } else { path })
+    }
+
+    /// Commits these files alone, whatever else is staged. It never pushes.
+    pub fn commit(&self, files: &[&str], message: &str) -> Result<()> {
+        self.git.text(&[&["add", "--"], files].concat())?;
+        self.git.text(&[&["commit", "--quiet", "--message", message, "--only", "--"], files].concat()).map(drop)
+    }
+}

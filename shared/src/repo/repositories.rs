@@ -1,0 +1,191 @@
+//! From a `repoURL` and a revision to files: in a checkout, in its history, or fetched.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::git::{Git, operand};
+use super::remote::{Refs, Remote, is_commit_id};
+use super::{Checkout, Standing, Tree};
+use crate::argocd::repository_key;
+use crate::memo::Memo;
+use crate::{Error, Result};
+
+/// Which state of the checked-out repositories is meant.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum View {
+    /// The files on disk, with whatever is not yet committed.
+    WorkTree,
+    /// What Argo CD reads: the remote, asked now.
+    Remote,
+    /// A revision of the first checkout, in the place of its work tree.
+    Revision(String),
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Commit {
+    pub id: String,
+    pub summary: String,
+}
+
+pub struct Repositories {
+    pub checkouts: Vec<Arc<Checkout>>,
+    pub is_offline: bool,
+    pub timeout: Duration,
+    remotes: Memo<String, Result<Arc<Remote>>>,
+    resolved: Memo<(String, String, View), Result<Arc<Tree>>>,
+    commits: Memo<String, Result<Arc<Tree>>>,
+}
+
+impl Repositories {
+    pub fn new(checkouts: Vec<Arc<Checkout>>, is_offline: bool, timeout: Duration) -> Self {
+        Self {
+            checkouts,
+            is_offline,
+            timeout,
+            remotes: Memo::default(),
+            resolved: Memo::default(),
+            commits: Memo::default(),
+        }
+    }
+
+    pub fn checkout_of(&self, repo_url: &str) -> Option<&Arc<Checkout>> {
+        self.checkouts.iter().find(|checkout| checkout.is_of(repo_url))
+    }
+
+    /// The checkout whose work tree stands for a source.
+    pub fn work_tree_of(&self, repo_url: &str, revision: &str) -> Option<&Arc<Checkout>> {
+        self.checkouts.iter().find(|checkout| checkout.is_of(repo_url) && checkout.represents(revision))
+    }
+
+    pub fn tree(&self, repo_url: &str, revision: &str, view: &View) -> Result<Arc<Tree>> {
+        self.resolved.get((repo_url.to_owned(), revision.to_owned(), view.clone()), || {
+            match (view, self.work_tree_of(repo_url, revision)) {
+                (View::Revision(base), Some(checkout))
+                    if self.checkouts.first().is_some_and(|first| Arc::ptr_eq(first, checkout)) =>
+                {
+                    self.tree_of_revision(checkout, base)
+                }
+                (View::WorkTree | View::Revision(_), Some(checkout)) => checkout.tree(),
+                _ => {
+                    let (git, commit) = self.resolve(repo_url, revision, view)?;
+                    self.tree_of_commit(&git, &commit, self.checkout_of(repo_url).map(|checkout| &**checkout), repo_url)
+                }
+            }
+        })
+    }
+
+    /// A revision that the user named, as their own git understands it.
+    pub fn tree_of_revision(&self, checkout: &Checkout, revision: &str) -> Result<Arc<Tree>> {
+        let unknown = || Error::usage(format!("the checkout has no revision {revision}")).hint("git fetch");
+        self.tree_of_commit(&checkout.git, &checkout.git.commit(revision)?.ok_or_else(unknown)?, Some(checkout), "")
+    }
+
+    fn tree_of_commit(
+        &self,
+        git: &Git,
+        commit: &str,
+        checkout: Option<&Checkout>,
+        repo_url: &str,
+    ) -> Result<Arc<Tree>> {
+        self.commits.get(commit.to_owned(), || match checkout {
+            // Sharing the tree shares every render made from it.
+            Some(checkout) if checkout.head().as_deref() == Some(commit) && checkout.changes()?.is_empty() => {
+                checkout.tree()
+            }
+            _ => Tree::of_commit(git, commit, checkout.is_none().then(|| repository_key(repo_url))).map(Arc::new),
+        })
+    }
+
+    /// The commit that the remote has for a revision now.
+    pub fn remote_commit(&self, repo_url: &str, revision: &str) -> Result<String> {
+        self.resolve(repo_url, revision, &View::Remote).map(|(_, commit)| commit)
+    }
+
+    fn resolve(&self, repo_url: &str, revision: &str, view: &View) -> Result<(Git, String)> {
+        let revision = operand(revision)?;
+        // A commit's id means the same everywhere. A name is the remote's to resolve, if it may be asked.
+        let may_look_here = is_commit_id(revision) || *view != View::Remote && self.is_offline;
+        if let Some(checkout) = self.checkout_of(repo_url).filter(|_| may_look_here)
+            && let Some(commit) = last_fetched(checkout, repo_url, revision)?
+        {
+            return Ok((checkout.git.clone(), commit));
+        }
+        let remote = self.remote(repo_url, revision)?;
+        let commit = remote.commit(revision).or_else(|error| match self.checkout_of(repo_url) {
+            Some(checkout) if *view != View::Remote && error.kind == crate::ErrorKind::Unknown => {
+                last_fetched(checkout, repo_url, revision)?.ok_or(error)
+            }
+            _ => Err(error),
+        })?;
+        Ok((remote.git.clone(), commit))
+    }
+
+    fn remote(&self, repo_url: &str, revision: &str) -> Result<Arc<Remote>> {
+        let named = self.checkouts.iter().find_map(|checkout| Some((checkout, checkout.remote_for(repo_url)?)));
+        if self.is_offline {
+            return Err(match named {
+                Some(_) => Error::skipped(format!("revision {revision} of {repo_url} needs the network")),
+                None => Error::skipped(format!("{repo_url} is not checked out, and fetching it needs the network"))
+                    .hint("give a clone with --checkout DIR"),
+            });
+        }
+        self.remotes.get(repository_key(repo_url), || match named {
+            Some((checkout, remote)) => Remote::of_checkout(&checkout.git, &remote.name, &remote.url).map(Arc::new),
+            None => Remote::cached(repo_url, self.timeout).map(Arc::new),
+        })
+    }
+
+    /// Asks the remote how far a checkout is behind or ahead of the branch that it stands for.
+    pub fn standing(&self, checkout: &Checkout) -> Result<Standing> {
+        let url = checkout
+            .url()
+            .ok_or_else(|| Error::unknown("the checkout has no remote").hint("git remote add origin URL"))?;
+        let branch = checkout.default_branch().unwrap_or("HEAD");
+        let (git, commit) = self
+            .resolve(url, branch, &View::Remote)
+            .map_err(|error| if error.id.is_some() { error.into_kind(crate::ErrorKind::Unknown) } else { error })?;
+        let counts = git
+            .text(&["rev-list", "--left-right", "--count", &format!("{commit}...HEAD")])
+            .map_err(|error| error.into_kind(crate::ErrorKind::Unknown))?;
+        let mut counts = counts.split_whitespace().map(|count| count.parse().unwrap_or(0));
+        Ok(Standing {
+            branch: branch.to_owned(),
+            behind: counts.next().unwrap_or(0),
+            ahead: counts.next().unwrap_or(0),
+        })
+    }
+
+    /// The commits after `from`, up to `to`, that touch one of the paths; newest first.
+    pub fn commits_between(&self, repo_url: &str, from: &str, to: &str, paths: &[&str]) -> Result<Vec<Commit>> {
+        let (git, to) = self.resolve(repo_url, to, &View::Remote)?;
+        let paths: Vec<&str> = paths.iter().map(|path| if path.is_empty() { "." } else { path }).collect();
+        let log = git.records(
+            &[
+                &["log", "-z", "--no-show-signature", "--format=%h %s", &format!("{}..{to}", operand(from)?), "--"],
+                &paths[..],
+            ]
+            .concat(),
+        )?;
+        Ok(log
+            .iter()
+            .filter_map(|line| line.split_once(' '))
+            .map(|(id, summary)| Commit { id: id.to_owned(), summary: summary.to_owned() })
+            .collect())
+    }
+}
+
+/// A revision as the checkout last saw it on the remote.
+fn last_fetched(checkout: &Checkout, repo_url: &str, revision: &str) -> Result<Option<String>> {
+    let tracking =
+        format!(" refs/remotes/{}/", checkout.remote_for(repo_url).map_or("origin", |remote| remote.name.as_str()));
+    let listing = checkout.git.optional(&["show-ref", "--dereference"])?.unwrap_or_default();
+    // Later lines win, so a remote's branch replaces the local one of the same name.
+    let refs = Refs::parse(&listing.replace(&tracking, " refs/heads/"));
+    match refs.resolve(revision) {
+        Some((_, commit)) => Ok(Some(commit.to_owned())),
+        None if is_commit_id(revision) => checkout.git.commit(revision),
+        None => Ok(None),
+    }
+}

@@ -1,0 +1,307 @@
+//! The files of a repository at one revision, or in a work tree.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use tempfile::TempDir;
+
+use super::git::Git;
+use crate::argocd::generators::Files;
+use crate::memo::Memo;
+use crate::report::Place;
+use crate::yaml::{self, Outline};
+use crate::{Error, Result, folders};
+
+pub struct Tree {
+    /// Where the files are on disk.
+    pub root: PathBuf,
+    /// None for a work tree.
+    pub commit: Option<String>,
+    /// Names the repository in places, unless the user has it checked out.
+    pub elsewhere: Option<String>,
+    /// Sorted, with `/` between folders. What git ignores is left out: Argo CD never sees it.
+    files: Vec<String>,
+    links: Vec<String>,
+    /// Submodules whose files are not here.
+    absent_submodules: Vec<String>,
+    /// A copy in which programs may write. A commit's files are one already.
+    scratch: OnceLock<Result<TempDir>>,
+    outlines: Memo<String, Arc<Outline>>,
+}
+
+const SCRATCH_ROOT: &str = "repository";
+
+impl Tree {
+    pub(super) fn of_work_tree(git: &Git, root: &Path) -> Result<Self> {
+        Ok(Self::listing(root, work_tree_paths(git, root)?, None, None))
+    }
+
+    /// Writes a commit's files to a temporary folder, with an index of its own.
+    pub(super) fn of_commit(git: &Git, commit: &str, elsewhere: Option<String>) -> Result<Self> {
+        let folder = folders::temporary()?;
+        let root = folder.path().join(SCRATCH_ROOT);
+        fs::create_dir(&root).map_err(|cause| Error::io("create", &root, cause))?;
+        let repository = git.text(&["rev-parse", "--absolute-git-dir"])?;
+        let git = git
+            .with("GIT_DIR", repository)
+            .with("GIT_INDEX_FILE", folder.path().join("index"))
+            .with("GIT_WORK_TREE", &root);
+        git.text(&[
+            "-c",
+            "core.sparseCheckout=false",
+            "-c",
+            "core.autocrlf=false",
+            "-c",
+            "core.fsmonitor=false",
+            "read-tree",
+            "--reset",
+            "-u",
+            "--no-recurse-submodules",
+            commit,
+        ])?;
+        let paths = git.records(&["ls-tree", "-r", "-z", "--name-only", "--full-tree", commit])?;
+        Ok(Self {
+            scratch: OnceLock::from(Ok(folder)),
+            ..Self::listing(&root, paths, Some(commit.to_owned()), elsewhere)
+        })
+    }
+
+    fn listing(root: &Path, mut paths: Vec<String>, commit: Option<String>, elsewhere: Option<String>) -> Self {
+        paths.sort_unstable();
+        paths.dedup();
+        let (mut files, mut links, mut absent_submodules) = (Vec::new(), Vec::new(), Vec::new());
+        for path in paths {
+            match fs::symlink_metadata(root.join(&path)) {
+                Ok(metadata) if metadata.is_dir() => absent_submodules.push(path),
+                Ok(metadata) => {
+                    links.extend(metadata.is_symlink().then(|| path.clone()));
+                    files.push(path);
+                }
+                Err(_deleted) => {}
+            }
+        }
+        Self {
+            root: root.to_owned(),
+            commit,
+            elsewhere,
+            files,
+            links,
+            absent_submodules,
+            scratch: OnceLock::new(),
+            outlines: Memo::default(),
+        }
+    }
+
+    pub fn files(&self) -> &[String] {
+        &self.files
+    }
+
+    /// The files in a folder and below it. The top folder is "".
+    pub fn files_in(&self, folder: &str) -> &[String] {
+        if folder.is_empty() { &self.files } else { self.paths_starting_with(&format!("{folder}/")) }
+    }
+
+    pub fn has_file(&self, path: &str) -> bool {
+        self.files.binary_search_by(|file| file.as_str().cmp(&self.through_links(path))).is_ok()
+    }
+
+    pub fn has_folder(&self, path: &str) -> bool {
+        !self.files_in(&self.through_links(path)).is_empty()
+    }
+
+    /// The path with symbolic links resolved, as long as they stay inside the repository.
+    pub fn through_links<'a>(&self, path: &'a str) -> std::borrow::Cow<'a, str> {
+        let resolved = || {
+            let real = dunce::canonicalize(self.root.join(path)).ok()?;
+            Some(real.strip_prefix(dunce::canonicalize(&self.root).ok()?).ok()?.to_str()?.replace('\\', "/"))
+        };
+        if self.links.iter().any(|link| is_within(path, link)) {
+            resolved().unwrap_or_else(|| format!("{path}/(nowhere)")).into()
+        } else {
+            path.into()
+        }
+    }
+
+    /// A link that is absolute or leaves the repository. One anywhere fails every app in it.
+    pub fn escaping_link(&self) -> Option<&str> {
+        let escapes = |link: &&String| {
+            let target = fs::read_link(self.root.join(link)).unwrap_or_default();
+            let folder = self.through_links(parent(link));
+            let leaves_by_other_links =
+                self.root.join(link).exists() && self.through_links(link).ends_with("(nowhere)");
+            target.has_root()
+                || leaves_by_other_links
+                || join(&folder, &target.to_string_lossy().replace('\\', "/")).is_none()
+        };
+        self.links.iter().find(escapes).map(String::as_str)
+    }
+
+    pub fn absent_submodule_at(&self, path: &str) -> Option<&str> {
+        self.absent_submodules.iter().find(|submodule| is_within(path, submodule)).map(String::as_str)
+    }
+
+    pub fn absent_submodule_below(&self, folder: &str) -> Option<&str> {
+        self.absent_submodules.iter().find(|submodule| is_within(submodule, folder)).map(String::as_str)
+    }
+
+    pub fn read(&self, path: &str) -> Result<String> {
+        if !self.has_file(path) {
+            return Err(Error::failed(format!("{path} does not exist")));
+        }
+        let file = fs::File::open(self.root.join(path))
+            .map_err(|cause| Error::unknown(format!("cannot read {path}: {cause}")))?;
+        yaml::read_from(file, path).map_err(|error| error.at(self.place(path, None)))
+    }
+
+    /// Empty where the file cannot be read.
+    pub fn outline(&self, path: &str) -> Arc<Outline> {
+        self.outlines.get(path.to_owned(), || Outline::of(&self.read(path).unwrap_or_default()).into())
+    }
+
+    pub fn place(&self, path: &str, line: Option<u32>) -> Place {
+        let file =
+            self.elsewhere.as_ref().map_or_else(|| path.to_owned(), |repository| format!("{repository}//{path}"));
+        Place { file: file.into(), line }
+    }
+
+    /// A copy of the whole tree in which helm and kustomize may write.
+    pub fn scratch(&self) -> Result<PathBuf> {
+        let copy = || {
+            let folder = folders::temporary()?;
+            self.copy_folder("", &folder.path().join(SCRATCH_ROOT))?;
+            Ok(folder)
+        };
+        self.scratch.get_or_init(copy).as_ref().map(|folder| folder.path().join(SCRATCH_ROOT)).map_err(Clone::clone)
+    }
+
+    /// A copy of one folder, for one render to change. It lies beside the folder's place in
+    /// the scratch copy, so that relative paths out of it still lead where they did.
+    pub fn private_copy(&self, folder: &str) -> Result<TempDir> {
+        let original = self.scratch()?.join(folder);
+        let beside = original.parent().unwrap_or(&original);
+        let copy = TempDir::with_prefix_in("render-", beside).map_err(|cause| Error::io("write to", beside, cause))?;
+        self.copy_folder(folder, copy.path())?;
+        Ok(copy)
+    }
+
+    fn copy_folder(&self, folder: &str, to: &Path) -> Result<()> {
+        for file in self.files_in(folder) {
+            let (from, to) = (self.root.join(file), to.join(file[folder.len()..].trim_start_matches('/')));
+            let copy = || {
+                fs::create_dir_all(to.parent().unwrap_or(&to))?;
+                #[cfg(unix)]
+                if self.links.contains(file) {
+                    return std::os::unix::fs::symlink(fs::read_link(&from)?, &to);
+                }
+                fs::copy(&from, &to).map(drop)
+            };
+            copy().map_err(|cause| Error::unknown(format!("cannot copy {file} for rendering: {cause}")))?;
+        }
+        Ok(())
+    }
+}
+
+impl Files for Tree {
+    fn paths_starting_with(&self, prefix: &str) -> &[String] {
+        let from = &self.files[self.files.partition_point(|file| file.as_str() < prefix)..];
+        &from[..from.partition_point(|file| file.starts_with(prefix))]
+    }
+
+    fn read(&self, path: &str) -> Result<String> {
+        Tree::read(self, path)
+    }
+}
+
+/// Tracked and untracked files, with those of the submodules that are checked out.
+fn work_tree_paths(git: &Git, root: &Path) -> Result<Vec<String>> {
+    let mut paths = git.records(&["ls-files", "-z", "--cached", "--others", "--exclude-standard"])?;
+    // A repository that merely lies in the work tree is listed as a folder.
+    paths.retain(|path| !path.ends_with('/'));
+    if paths.iter().any(|path| path == ".gitmodules") {
+        paths.retain(|path| !root.join(path).join(".git").exists());
+        paths.extend(git.records(&["ls-files", "-z", "--recurse-submodules"])?);
+    }
+    Ok(paths)
+}
+
+fn is_within(path: &str, folder: &str) -> bool {
+    folder.is_empty() || path.strip_prefix(folder).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+/// A path relative to a folder, without `.` and `..`. None if it leaves the repository.
+pub fn join(folder: &str, relative: &str) -> Option<String> {
+    let mut parts: Vec<&str> = Vec::new();
+    for part in folder.split('/').chain(relative.split('/')) {
+        match part {
+            "" | "." => {}
+            ".." => drop(parts.pop()?),
+            _ if cfg!(windows) && part.contains(['\\', ':']) => return None,
+            _ => parts.push(part),
+        }
+    }
+    Some(parts.join("/"))
+}
+
+pub fn parent(path: &str) -> &str {
+    path.rsplit_once('/').map_or("", |(folder, _)| folder)
+}
+
+pub fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+/// Whether a path lies in a folder that, by its name, holds what is not in use.
+pub fn is_shelved(path: &str) -> bool {
+    const SHELVES: [&str; 22] = [
+        "attic",
+        "archive",
+        "archived",
+        "archives",
+        "old",
+        "deprecated",
+        "disabled",
+        "unused",
+        "retired",
+        "graveyard",
+        "legacy",
+        "obsolete",
+        "trash",
+        "inactive",
+        "example",
+        "examples",
+        "sample",
+        "samples",
+        "doc",
+        "docs",
+        "testdata",
+        "fixtures",
+    ];
+    parent(path).split('/').any(|folder| {
+        let name = folder.trim_matches(['_', '.']).to_lowercase();
+        SHELVES.iter().any(|shelf| name == *shelf)
+            || name.split(['-', '_', '.']).any(|word| SHELVES[..12].contains(&word))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn paths_cannot_leave_the_repository() {
+        assert_eq!(join("charts/web", "../../values/./a.yaml").as_deref(), Some("values/a.yaml"));
+        assert_eq!(join("", ".").as_deref(), Some(""));
+        assert_eq!(join("charts", "../../etc/passwd"), None);
+    }
+
+    #[test]
+    fn shelves_are_told_by_whole_words() {
+        assert!(is_shelved("_attic/app.yaml") && is_shelved("apps/old-cluster/root.yaml"));
+        assert!(
+            !is_shelved("apps/goldilocks/app.yaml")
+                && !is_shelved("apps/old.yaml")
+                && !is_shelved("example-app/a.yaml")
+        );
+    }
+}

@@ -1,0 +1,278 @@
+//! What a command found, the exit code that follows from it, and the ways to write it out.
+
+mod markdown;
+mod page;
+mod sarif;
+mod text;
+
+use std::fmt;
+
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+pub use self::markdown::escape as escape_markdown;
+pub use self::page::{Page, Span, Tone, plain};
+pub use self::sarif::RuleDescription;
+use crate::{Error, ErrorKind, words};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Fail,
+    /// Tried and could not tell. Never a pass.
+    Unknown,
+    Warn,
+    /// A plan would change it.
+    Pending,
+    Changed,
+    Pass,
+    /// Not asked for, or does not apply.
+    Skip,
+}
+
+impl Status {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Fail => "fail",
+            Self::Unknown => "unknown",
+            Self::Warn => "warn",
+            Self::Pending => "pending",
+            Self::Changed => "changed",
+            Self::Pass => "pass",
+            Self::Skip => "skip",
+        }
+    }
+
+    pub fn tone(self) -> Tone {
+        match self {
+            Self::Fail => Tone::Bad,
+            Self::Unknown | Self::Warn | Self::Pending => Tone::Warn,
+            Self::Changed | Self::Pass => Tone::Good,
+            Self::Skip => Tone::Dim,
+        }
+    }
+}
+
+/// A file, relative to its checkout, and a line counted from 1.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct Place {
+    pub file: Box<str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<u32>,
+}
+
+impl Place {
+    pub fn file(file: &str) -> Self {
+        Self { file: file.into(), line: None }
+    }
+
+    pub fn line(file: &str, line: u32) -> Self {
+        Self { file: file.into(), line: Some(line) }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.line {
+            Some(line) => write!(f, "{}:{line}", self.file),
+            None => f.write_str(&self.file),
+        }
+    }
+}
+
+/// One entry of a command's `results`.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Finding {
+    pub id: String,
+    pub status: Status,
+    pub subject: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub context: Option<String>,
+    pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hint: Option<String>,
+    #[serde(flatten)]
+    pub place: Option<Place>,
+    /// Lines that support the message: a diff, a snippet, a list of objects.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub details: Vec<String>,
+    /// The command's own page already shows this, so the text report does not repeat it.
+    #[serde(skip)]
+    pub shown: bool,
+}
+
+impl Finding {
+    pub fn new(status: Status, id: &str, subject: impl fmt::Display, message: impl Into<String>) -> Self {
+        Self {
+            id: id.to_owned(),
+            status,
+            subject: subject.to_string(),
+            context: None,
+            message: message.into(),
+            hint: None,
+            place: None,
+            details: Vec::new(),
+            shown: false,
+        }
+    }
+
+    /// A check that an error cut short. Only a fault in the input makes it a `fail`.
+    pub fn from_error(id: &str, subject: impl fmt::Display, error: &Error) -> Self {
+        let status = match error.kind {
+            ErrorKind::Failed | ErrorKind::Usage => Status::Fail,
+            ErrorKind::Skipped => Status::Skip,
+            ErrorKind::Unknown | ErrorKind::Api(_) | ErrorKind::Interrupted => Status::Unknown,
+        };
+        Self { hint: error.hint.clone(), place: error.place.clone(), ..Self::new(status, id, subject, &error.message) }
+    }
+
+    pub fn with_status(self, status: Status) -> Self {
+        Self { status, ..self }
+    }
+
+    pub fn hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+
+    /// Points at a file, unless the finding already names one.
+    pub fn at(self, place: impl Into<Option<Place>>) -> Self {
+        Self { place: self.place.or(place.into()), ..self }
+    }
+
+    pub fn details(self, details: impl IntoIterator<Item = String>) -> Self {
+        Self { details: details.into_iter().collect(), ..self }
+    }
+
+    pub fn shown(self) -> Self {
+        Self { shown: true, ..self }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+    Markdown,
+    Sarif,
+}
+
+#[derive(Debug, Default)]
+pub struct Report {
+    pub results: Vec<Finding>,
+    pub data: Map<String, Value>,
+    /// What the text report shows above the results.
+    pub page: Page,
+    /// The whole Markdown report, where the command has one of its own.
+    pub markdown: Option<String>,
+    /// The rules that SARIF results refer to.
+    pub rules: Vec<RuleDescription>,
+    /// The kubeconfig context of results that name none.
+    pub context: Option<String>,
+    /// What stopped the command early.
+    pub error: Option<Error>,
+    /// `--strict`: a warning fails the command.
+    pub strict: bool,
+    /// An exit code that belongs to another program.
+    pub exit_code_of_child: Option<u8>,
+}
+
+impl Report {
+    pub fn push(&mut self, finding: Finding) {
+        self.results.push(finding);
+    }
+
+    pub fn set_data(&mut self, key: &str, value: impl Serialize) {
+        self.data.insert(key.to_owned(), json!(value));
+    }
+
+    pub fn has(&self, status: Status) -> bool {
+        self.results.iter().any(|finding| finding.status == status)
+    }
+
+    pub fn exit_code(&self) -> u8 {
+        match self.error.as_ref().map(|error| error.kind) {
+            Some(ErrorKind::Interrupted) => 130,
+            Some(ErrorKind::Usage) => 2,
+            Some(_) => 1,
+            None if self.has(Status::Fail) || self.strict && self.has(Status::Warn) => 1,
+            None => match self.exit_code_of_child {
+                Some(code) => code,
+                None if self.has(Status::Unknown) => 3,
+                None => 0,
+            },
+        }
+    }
+
+    /// The results, with the error as the last one.
+    fn all_results(&self) -> Vec<Finding> {
+        let error = self.error.iter().map(|error| {
+            let id = if error.is_interrupted() { "interrupted" } else { "error" };
+            Finding::from_error(id, "", error).with_status(Status::Fail)
+        });
+        let complete = |finding: Finding| Finding {
+            context: finding.context.or_else(|| self.context.clone()),
+            message: words::without_credentials(&finding.message).into_owned(),
+            hint: finding.hint.map(|hint| words::without_credentials(&hint).into_owned()),
+            ..finding
+        };
+        self.results.iter().cloned().chain(error).map(complete).collect()
+    }
+
+    pub fn to_json(&self, command: &str) -> String {
+        #[derive(Serialize)]
+        struct Document<'a> {
+            version: u32,
+            command: &'a str,
+            ok: bool,
+            results: Vec<Finding>,
+            data: &'a Map<String, Value>,
+        }
+        let document =
+            Document { version: 1, command, ok: self.exit_code() == 0, results: self.all_results(), data: &self.data };
+        serde_json::to_string_pretty(&document).unwrap_or_default() + "\n"
+    }
+
+    /// "2 fail, 1 warn, 14 pass".
+    fn summary(&self) -> String {
+        let mut counts = std::collections::BTreeMap::<Status, usize>::new();
+        for finding in &self.results {
+            *counts.entry(finding.status).or_default() += 1;
+        }
+        counts.iter().map(|(status, count)| format!("{count} {}", status.label())).collect::<Vec<_>>().join(", ")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn report(statuses: &[Status]) -> Report {
+        let results = statuses.iter().map(|status| Finding::new(*status, "id", "subject", "message")).collect();
+        Report { results, ..Report::default() }
+    }
+
+    #[test]
+    fn exit_codes_follow_the_worst_result() {
+        use Status::*;
+        assert_eq!(report(&[Pass, Skip, Pending, Changed, Warn]).exit_code(), 0);
+        assert_eq!(report(&[Pass, Unknown]).exit_code(), 3);
+        assert_eq!(report(&[Unknown, Fail]).exit_code(), 1);
+        assert_eq!(Report { strict: true, ..report(&[Warn, Unknown]) }.exit_code(), 1);
+        assert_eq!(Report { error: Some(Error::usage("no")), ..report(&[Fail]) }.exit_code(), 2);
+        assert_eq!(Report { error: Some(Error::interrupted()), ..report(&[]) }.exit_code(), 130);
+    }
+
+    #[test]
+    fn json_carries_an_error_as_a_result() {
+        let error = Error::usage("bad key").hint("use `root`").at(Place::line("gitops.yaml", 4));
+        let report = Report { error: Some(error), context: Some("lab".into()), ..Report::default() };
+        assert_eq!(
+            serde_json::from_str::<Value>(&report.to_json("bootstrap plan")).unwrap(),
+            json!({"version": 1, "command": "bootstrap plan", "ok": false, "data": {}, "results": [{
+                "id": "error", "status": "fail", "subject": "", "context": "lab", "message": "bad key",
+                "hint": "use `root`", "file": "gitops.yaml", "line": 4,
+            }]})
+        );
+    }
+}

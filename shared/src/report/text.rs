@@ -1,0 +1,55 @@
+//! Results as text.
+
+use super::{Finding, Page, Report, Tone};
+use crate::Error;
+
+const INDENT: &str = "        ";
+
+impl Page {
+    pub fn finding(&mut self, finding: &Finding) -> &mut Self {
+        let lead = finding.status.tone().of(format!("{:<8}", finding.status.label()));
+        let title = match finding.subject.as_str() {
+            "" => finding.id.clone(),
+            subject if subject == finding.id => finding.id.clone(),
+            subject => format!("{} {subject}", finding.id),
+        };
+        self.item(lead, format!("{title}: {}", finding.message));
+        if let Some(place) = &finding.place {
+            self.line([INDENT.into(), Tone::Dim.of(format!("at {place}"))]);
+        }
+        self.details(INDENT, &finding.details).hint(INDENT, finding.hint.as_deref())
+    }
+
+    pub fn error(&mut self, error: &Error) -> &mut Self {
+        self.item(Tone::Bad.of("error: "), error.to_string()).hint("", error.hint.as_deref())
+    }
+
+    pub fn hint(&mut self, indent: &str, hint: Option<&str>) -> &mut Self {
+        for (index, line) in hint.unwrap_or_default().lines().enumerate() {
+            let lead = Tone::Strong.of(format!("{indent}{}", if index == 0 { "hint: " } else { "      " }));
+            // A command must survive being copied.
+            let is_command = ["kubectl ", "argocd ", "git ", "helm "].iter().any(|program| line.starts_with(program));
+            if is_command {
+                self.line([lead, line.into()])
+            } else {
+                self.item(lead, line)
+            };
+        }
+        self
+    }
+}
+
+impl Report {
+    /// The command's own page, then each result that it does not show, then the totals.
+    pub fn to_page(&self) -> Page {
+        let mut page = self.page.clone();
+        page.gap();
+        for finding in self.results.iter().filter(|finding| !finding.shown) {
+            page.finding(finding);
+        }
+        if self.results.len() > 1 {
+            page.gap().say(Tone::Strong.of(self.summary()));
+        }
+        page
+    }
+}

@@ -1,0 +1,69 @@
+//! A spinner on a terminal; elsewhere, a line for each thing that takes a while.
+
+use std::io::{IsTerminal, Write};
+use std::sync::{LazyLock, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+
+use crate::Result;
+use crate::deadline::{Deadline, Poll};
+use crate::report::plain;
+
+static SPINNERS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+/// Keeps quick work out of logs, and slow work from flooding them.
+const LOG_INTERVAL: Duration = Duration::from_secs(3);
+
+pub(super) fn suspend<T>(write: impl FnOnce() -> T) -> T {
+    SPINNERS.suspend(write)
+}
+
+pub struct Progress {
+    spinner: Option<ProgressBar>,
+    last_logged: Mutex<(Instant, String)>,
+}
+
+impl Progress {
+    pub(super) fn start(message: &str) -> Self {
+        let spinner = std::io::stderr().is_terminal().then(|| {
+            let style = ProgressStyle::with_template("{spinner} {wide_msg} {elapsed}").expect("a valid template");
+            let spinner = SPINNERS.add(ProgressBar::new_spinner().with_style(style).with_message(plain(message)));
+            spinner.enable_steady_tick(Duration::from_millis(120));
+            spinner
+        });
+        Self { spinner, last_logged: Mutex::new((Instant::now(), String::new())) }
+    }
+
+    pub fn update(&self, message: &str) {
+        let message = plain(message);
+        if let Some(spinner) = &self.spinner {
+            return spinner.set_message(message);
+        }
+        let mut last = self.last_logged.lock().unwrap_or_else(PoisonError::into_inner);
+        if last.0.elapsed() >= LOG_INTERVAL && last.1 != message {
+            writeln!(std::io::stderr(), "{message}").ok();
+            *last = (Instant::now(), message);
+        }
+    }
+
+    /// Waits for a condition, showing what it waits for.
+    pub fn wait<T>(&self, deadline: Deadline, mut look: impl FnMut() -> Result<Poll<T>>) -> Result<T> {
+        deadline.poll(|| {
+            let poll = look()?;
+            if let Poll::Waiting(what) = &poll {
+                self.update(&format!("waiting for {what}"));
+            }
+            Ok(poll)
+        })
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        if let Some(spinner) = &self.spinner {
+            spinner.finish_and_clear();
+            SPINNERS.remove(spinner);
+        }
+    }
+}

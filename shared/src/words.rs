@@ -1,0 +1,116 @@
+//! Small helpers for messages that people read.
+
+use std::fmt::Display;
+use std::sync::LazyLock;
+
+use jiff::SignedDuration;
+use regex::Regex;
+
+/// The candidate that `typed` most likely meant.
+pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let likeness = |candidate: &str| {
+        let similarity = strsim::normalized_damerau_levenshtein(typed, candidate);
+        let abbreviates = typed.len() > 2 && candidate.contains(typed);
+        if abbreviates { similarity.max(0.5) + similarity / 10.0 } else { similarity }
+    };
+    candidates
+        .into_iter()
+        .map(|candidate| (likeness(candidate), candidate))
+        .filter(|(likeness, _)| *likeness >= 0.5)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, candidate)| candidate)
+}
+
+/// "1 app", "2 apps".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// "a, b, c and 4 more".
+pub fn some<T: Display>(items: impl IntoIterator<Item = T>, most: usize) -> String {
+    let mut items = items.into_iter();
+    let mut shown: Vec<String> = items.by_ref().take(most).map(|item| item.to_string()).collect();
+    match items.count() {
+        0 => {}
+        rest => shown.push(format!("{rest} more")),
+    }
+    match shown.split_last() {
+        Some((last, before)) if !before.is_empty() => format!("{} and {last}", before.join(", ")),
+        _ => shown.concat(),
+    }
+}
+
+/// A duration in at most two units, as kubectl shows ages: "45s", "12m", "3h20m", "8d".
+pub fn age(duration: SignedDuration) -> String {
+    let seconds = duration.as_secs().max(0);
+    let (minutes, hours, days) = (seconds / 60, seconds / 3600, seconds / 86400);
+    match () {
+        () if minutes == 0 => format!("{seconds}s"),
+        () if hours == 0 => format!("{minutes}m"),
+        () if days < 2 && minutes % 60 == 0 => format!("{hours}h"),
+        () if days < 2 => format!("{hours}h{}m", minutes % 60),
+        () => format!("{days}d"),
+    }
+}
+
+/// The text on one line, cut to `most` characters.
+pub fn brief(text: &str, most: usize) -> String {
+    let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    match line.char_indices().nth(most) {
+        Some((end, _)) => format!("{}…", &line[..end]),
+        None => line,
+    }
+}
+
+/// The text without the passwords and tokens that URLs in it carry.
+pub fn without_credentials(text: &str) -> std::borrow::Cow<'_, str> {
+    static USER_INFO: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(https?://)[^/\s@]+@").expect("a valid pattern"));
+    USER_INFO.replace_all(text, "$1")
+}
+
+/// A word as it must be typed in a POSIX shell, for commands that we suggest.
+pub fn shell_word(word: &str) -> String {
+    let harmless = |c: char| c.is_alphanumeric() || "-_./:=@,+".contains(c);
+    if !word.is_empty() && word.chars().all(harmless) {
+        word.to_owned()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn suggests_only_what_is_near() {
+        let apps = ["grafana", "gitea", "kube-prometheus-stack"];
+        assert_eq!(nearest("grafnaa", apps), Some("grafana"));
+        assert_eq!(nearest("prometheus", apps), Some("kube-prometheus-stack"));
+        assert_eq!(nearest("vault", apps), None);
+    }
+
+    #[test]
+    fn long_lists_end_in_a_count() {
+        assert_eq!(some(["a"], 3), "a");
+        assert_eq!(some(["a", "b", "c"], 3), "a, b and c");
+        assert_eq!(some(1..=9, 2), "1, 2 and 7 more");
+    }
+
+    #[test]
+    fn ages_use_two_units_at_most() {
+        let ages = [-5, 59, 60, 7200, 93_900, 700_000].map(|s| age(SignedDuration::from_secs(s)));
+        assert_eq!(ages, ["0s", "59s", "1m", "2h", "26h5m", "8d"]);
+    }
+
+    #[test]
+    fn urls_lose_their_credentials() {
+        assert_eq!(without_credentials("at https://me:tok@host/a@b"), "at https://host/a@b");
+    }
+
+    #[test]
+    fn shell_words_are_quoted_when_needed() {
+        assert_eq!(shell_word("apps/root.yaml"), "apps/root.yaml");
+        assert_eq!(shell_word("it's $x"), r"'it'\''s $x'");
+    }
+}

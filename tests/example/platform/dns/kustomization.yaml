@@ -1,0 +1,6 @@
+resources:
+  - resolver.yaml
+configMapGenerator:
+  - name: zones
+    literals:
+      - zone=home.example.com

@@ -1,0 +1,2 @@
+node: aks-node-01
+site: cloud

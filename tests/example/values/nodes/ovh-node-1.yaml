@@ -1,0 +1,2 @@
+node: ovh-node-1
+site: rented

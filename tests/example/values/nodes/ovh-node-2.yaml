@@ -1,0 +1,2 @@
+node: ovh-node-2
+site: rented

@@ -1,0 +1,2 @@
+node: ovh-node-3
+site: rented

@@ -1,0 +1,2 @@
+node: ws-node-1
+site: home

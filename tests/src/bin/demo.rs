@@ -1,0 +1,147 @@
+//! `cargo demo`: the procedures on the example homelab, with real Kubernetes and Argo CD.
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+use clap::Parser;
+use gitops_shared::cluster::Resource;
+use gitops_shared::object::Object;
+use gitops_tests::git::Repository;
+use gitops_tests::lab::{ArgoCd, Lab, Version, tools};
+use gitops_tests::{example, plugins, wait_until};
+
+/// Builds the plugins, starts a lab, and runs each procedure on the example repository
+#[derive(Parser)]
+#[command(bin_name = "cargo demo")]
+struct Arguments {
+    /// Keep the lab up afterwards, until Ctrl-C
+    #[arg(long)]
+    keep: bool,
+    /// The version of Argo CD
+    #[arg(long, value_enum, default_value = "3.4.3")]
+    argocd: Version,
+}
+
+struct Demo {
+    lab: Lab,
+    repository: Repository,
+    path: std::ffi::OsString,
+    is_guided: bool,
+}
+
+fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    let programs = tools::path(arguments.argocd);
+    let path =
+        std::env::join_paths(std::iter::once(plugins::folder().to_owned()).chain(std::env::split_paths(&programs)))
+            .unwrap();
+    println!("Starting Kubernetes and Argo CD {} on loopback...", arguments.argocd.number());
+    let lab = Lab::start(arguments.argocd, ArgoCd::Running);
+    example::join_nodes(&lab, str::to_owned);
+    let demo = Demo {
+        repository: example::publish(&lab),
+        lab,
+        path,
+        is_guided: std::io::stdin().is_terminal() && std::io::stderr().is_terminal(),
+    };
+
+    let outcome = demo.lab.with_rollouts(|| {
+        let outcome = demo.procedures();
+        match &outcome {
+            Ok(()) => println!("\nThat is the demo."),
+            Err(reason) => eprintln!("\nThe demo stopped: {reason}"),
+        }
+        if arguments.keep {
+            demo.stay();
+        }
+        outcome
+    });
+    if outcome.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+impl Demo {
+    fn procedures(&self) -> Result<(), String> {
+        self.chapter("1. Bootstrap: apply the root app, and wait for each of its children.");
+        self.change("bootstrap apply --root root-app.yaml")?;
+        self.kubectl("gitops bootstrap verify", 0)?;
+
+        self.chapter("2. The tree of apps: checkout, remote and cluster side by side.");
+        self.kubectl("gitops audit apps", 0)?;
+
+        self.chapter("3. Every app is green, yet one node was forgotten. Finding it exits 1.");
+        self.kubectl("gitops onboard-node check", 1)?;
+
+        self.chapter("4. A hotfix: pause self-heal, and scale the wiki by hand.");
+        self.change("pause-heal pause wiki --for 1h --reason overloaded")?;
+        self.kubectl("-n wiki scale deployment wiki --replicas 5", 0)?;
+
+        self.chapter("5. Someone pushes a commit. It deploys to gitea; the hotfix stays.");
+        let file = "services/gitea/gitea.yaml";
+        self.repository.write(file, self.repository.read(file).replace("replicas: 1", "replicas: 2"));
+        let commit = self.repository.push("Run two of gitea");
+        wait_until("Argo CD has seen the commit", || {
+            ["wiki", "gitea"].iter().for_each(|app| self.lab.refresh(app));
+            self.replicas("gitea") == 2 && self.lab.app("wiki").status.sync.revisions() == [commit.clone()]
+        });
+        self.kubectl(
+            "get deployments -A -l tier=service -o custom-columns=NAME:.metadata.name,REPLICAS:.spec.replicas",
+            0,
+        )?;
+        self.expect_wiki_at(5)?;
+        self.kubectl("gitops pause-heal status", 0)?;
+
+        self.chapter("6. Resume: see what will be reverted, keep a copy, and let Argo CD heal.");
+        self.change("pause-heal resume wiki")?;
+        self.expect_wiki_at(1)?;
+        self.kubectl("gitops pause-heal status", 0)
+    }
+
+    fn replicas(&self, name: &str) -> u64 {
+        self.lab.get(&Resource::DEPLOYMENTS, name, name).at("/spec/replicas").as_u64().unwrap_or(0)
+    }
+
+    fn expect_wiki_at(&self, expected: u64) -> Result<(), String> {
+        let replicas = self.replicas("wiki");
+        if replicas == expected { Ok(()) } else { Err(format!("the wiki has {replicas} replicas, not {expected}")) }
+    }
+
+    fn chapter(&self, title: &str) {
+        println!("\n{title}");
+        if self.is_guided {
+            println!("(Enter goes on)");
+            std::io::stdin().read_line(&mut String::new()).ok();
+        }
+    }
+
+    /// A command that asks before it writes, unless there is nobody to ask.
+    fn change(&self, arguments: &str) -> Result<(), String> {
+        self.kubectl(&format!("gitops {arguments}{}", if self.is_guided { "" } else { " --yes" }), 0)
+    }
+
+    fn kubectl(&self, arguments: &str, expected: i32) -> Result<(), String> {
+        println!("\n$ kubectl {arguments}");
+        let mut kubectl = self.lab.command("kubectl");
+        let status = kubectl
+            .env("PATH", &self.path)
+            .current_dir(&self.repository.checkout)
+            .args(arguments.split(' '))
+            .status()
+            .map_err(|cause| cause.to_string())?;
+        if status.code() == Some(expected) { Ok(()) } else { Err(format!("`kubectl {arguments}` ended with {status}")) }
+    }
+
+    fn stay(&self) {
+        let file = self.lab.folder().join("env");
+        let settings = format!(
+            "export KUBECONFIG='{}' PATH='{}'\ncd '{}'\n",
+            self.lab.kubeconfig.display(),
+            self.path.display(),
+            self.repository.checkout.display()
+        );
+        std::fs::write(&file, settings).unwrap();
+        println!("\nThe lab stays up until Ctrl-C. In another terminal:\n  source {}", file.display());
+        loop {
+            std::thread::park();
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! Reading and writing a lab's objects, and playing the kubelet's part.
+
+use gitops_shared::argocd::{Application, REFRESH_ANNOTATION};
+use gitops_shared::cluster::{Patch, Query, Resource, Write};
+use gitops_shared::object::{Object, typed};
+use gitops_shared::yaml;
+use serde_json::{Value, json};
+
+use super::Lab;
+use crate::wait_until;
+
+const AS_OPERATOR: Write = Write { dry_run: false, manager: "operator" };
+
+/// A project that permits everything.
+pub fn project(name: &str) -> Value {
+    json!({
+        "apiVersion": "argoproj.io/v1alpha1", "kind": "AppProject", "metadata": {"name": name, "namespace": "argocd"},
+        "spec": {
+            "sourceRepos": ["*"], "sourceNamespaces": ["team-*"], "destinations": [{"server": "*", "namespace": "*"}],
+            "clusterResourceWhitelist": [{"group": "*", "kind": "*"}],
+        },
+    })
+}
+
+/// An app that prunes and heals a folder of a repository.
+pub fn application(name: &str, project: &str, repo_url: &str, path: &str, namespace: &str) -> Value {
+    json!({
+        "apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": {"name": name, "namespace": "argocd"},
+        "spec": {
+            "project": project,
+            "source": {"repoURL": repo_url, "targetRevision": "main", "path": path},
+            "destination": {"server": "https://kubernetes.default.svc", "namespace": namespace},
+            "syncPolicy": {"automated": {"prune": true, "selfHeal": true}},
+        },
+    })
+}
+
+impl Lab {
+    #[track_caller]
+    pub fn apply(&self, manifests: &str) {
+        yaml::objects(manifests, "manifests").unwrap().iter().for_each(|(object, _)| self.apply_object(object));
+    }
+
+    #[track_caller]
+    pub fn apply_object(&self, object: &Value) {
+        let address = self
+            .cluster
+            .address_of(object, "argocd")
+            .unwrap()
+            .unwrap_or_else(|| panic!("{} is not served", object.kind()));
+        self.cluster.patch::<Value>(&address, Patch::Apply(object), AS_OPERATOR).unwrap();
+    }
+
+    pub fn create_namespace(&self, name: &str) {
+        self.apply_object(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
+    }
+
+    #[track_caller]
+    pub fn delete(&self, resource: &Resource, namespace: &str, name: &str) {
+        self.kubectl(&["delete", "--wait=false", "--namespace", namespace, &resource.to_string(), name]);
+    }
+
+    /// Gives a user these rules in a namespace or, with an empty one, everywhere.
+    pub fn grant(&self, user: &str, namespace: &str, rules: Value) {
+        let (scope, name) = (if namespace.is_empty() { "Cluster" } else { "" }, crate::unique(user));
+        let object = |kind: &str| json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": format!("{scope}{kind}"), "metadata": {"name": name, "namespace": namespace}});
+        let (mut role, mut binding) = (object("Role"), object("RoleBinding"));
+        binding["roleRef"] = json!({"kind": role["kind"], "name": name});
+        binding["subjects"] = json!([{"kind": "User", "name": user}]);
+        let first = |field: &str| rules[0][field].text("/0").to_owned();
+        let question = [
+            "auth".into(),
+            "can-i".into(),
+            first("verbs"),
+            format!("{}.{}", first("resources"), first("apiGroups")).trim_end_matches('.').to_owned(),
+            format!("--as={user}"),
+            format!("--namespace={namespace}"),
+        ];
+        role["rules"] = rules.clone();
+        [role, binding].iter().for_each(|object| self.apply_object(object));
+        wait_until("the role is in force", || {
+            self.command("kubectl").args(&question).output().unwrap().status.success()
+        });
+    }
+
+    /// Registers another lab as a cluster that this one's Argo CD deploys to.
+    pub fn register(&self, name: &str, other: &Lab) {
+        let config = json!({"bearerToken": other.token, "tlsClientConfig": {"insecure": true}});
+        self.apply_object(&json!({
+            "apiVersion": "v1", "kind": "Secret",
+            "metadata": {"name": name, "namespace": "argocd", "labels": {"argocd.argoproj.io/secret-type": "cluster"}},
+            "stringData": {"name": name, "server": other.server, "config": config.to_string()},
+        }));
+    }
+
+    /// Null if there is no such object.
+    #[track_caller]
+    pub fn get(&self, resource: &Resource, namespace: &str, name: &str) -> Value {
+        self.cluster.get(&resource.named(namespace, name)).unwrap().unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub fn list(&self, resource: &Resource, namespace: &str) -> Vec<Value> {
+        self.cluster.list(resource, &Query::in_namespace(namespace)).unwrap()
+    }
+
+    #[track_caller]
+    pub fn edit(&self, resource: &Resource, namespace: &str, name: &str, merge_patch: Value) {
+        self.cluster.patch::<Value>(&resource.named(namespace, name), Patch::Merge(&merge_patch), AS_OPERATOR).unwrap();
+    }
+
+    /// An app in Argo CD's namespace; empty if there is none.
+    pub fn app(&self, name: &str) -> Application {
+        typed::<Option<Application>>(&self.get(&Resource::APPLICATIONS, "argocd", name)).unwrap().unwrap_or_default()
+    }
+
+    /// Makes Argo CD read git now, as a webhook would, and waits until it has.
+    pub fn refresh(&self, name: &str) {
+        self.edit(
+            &Resource::APPLICATIONS,
+            "argocd",
+            name,
+            json!({"metadata": {"annotations": {REFRESH_ANNOTATION: "normal"}}}),
+        );
+        wait_until(&format!("{name} is refreshed"), || {
+            !self.app(name).metadata.annotations.contains_key(REFRESH_ANNOTATION)
+        });
+    }
+
+    #[track_caller]
+    pub fn wait_until_synced(&self, name: &str) {
+        wait_until(&format!("{name} is synced"), || {
+            let app = self.app(name);
+            app.is_synced() && app.operation.is_none()
+        });
+    }
+
+    pub fn add_ready_node(&self, name: &str) {
+        self.apply_object(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": {"kubernetes.io/hostname": name}}}));
+        let ready = json!({"status": {"conditions": [{"type": "Ready", "status": "True", "reason": "KubeletReady"}]}});
+        self.cluster
+            .patch::<Value>(&Resource::NODES.named("", name).subresource("status"), Patch::Merge(&ready), AS_OPERATOR)
+            .unwrap();
+    }
+
+    /// Gives every workload the status of a finished rollout.
+    pub fn finish_rollouts(&self) {
+        for resource in [Resource::DEPLOYMENTS, Resource::STATEFUL_SETS, Resource::DAEMON_SETS] {
+            for workload in self
+                .list(&resource, "")
+                .iter()
+                .filter(|workload| workload.at("/status/observedGeneration") != workload.at("/metadata/generation"))
+            {
+                let counts: &[&str] = match workload.at("/spec/replicas") {
+                    Value::Null => &[
+                        "desiredNumberScheduled",
+                        "currentNumberScheduled",
+                        "updatedNumberScheduled",
+                        "numberReady",
+                        "numberAvailable",
+                    ],
+                    _ => &["replicas", "updatedReplicas", "readyReplicas", "availableReplicas"],
+                };
+                let mut status: Value =
+                    counts.iter().map(|count| (*count, workload.at("/spec/replicas").as_u64().unwrap_or(1))).collect();
+                status["observedGeneration"] = workload.at("/metadata/generation").clone();
+                let address = resource.named(workload.namespace(), workload.name()).subresource("status");
+                // The workload may have gone since it was listed.
+                self.cluster.patch::<Value>(&address, Patch::Merge(&json!({"status": status})), AS_OPERATOR).ok();
+            }
+        }
+    }
+
+    /// Finishes rollouts for as long as `work` runs.
+    pub fn with_rollouts<T>(&self, work: impl FnOnce() -> T) -> T {
+        let (running, ended) = std::sync::mpsc::channel::<()>();
+        std::thread::scope(|scope| {
+            scope.spawn(move || {
+                while ended.recv_timeout(std::time::Duration::from_millis(400))
+                    == Err(std::sync::mpsc::RecvTimeoutError::Timeout)
+                {
+                    self.finish_rollouts();
+                }
+            });
+            // Dropped when `work` returns or panics, which ends the thread.
+            let _running = running;
+            work()
+        })
+    }
+}

@@ -1,0 +1,201 @@
+//! Starting a lab's processes in order.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Mutex;
+
+use gitops_shared::object::Object;
+use gitops_shared::yaml;
+use serde_json::Value;
+
+use super::processes::Processes;
+use super::{ArgoCd, Context, Lab, Version, connect, tools, write_kubeconfig};
+use crate::wait_until;
+
+pub(super) fn start(version: Version, argocd: ArgoCd) -> Lab {
+    tools::folders(version);
+    let mut lab = start_kubernetes(version);
+    if argocd != ArgoCd::Absent {
+        install_argocd(&lab);
+    }
+    if argocd == ArgoCd::Running {
+        start_controllers(&mut lab);
+    }
+    lab
+}
+
+pub(super) fn isolated(program: impl AsRef<OsStr>, version: Version, folder: &Path) -> Command {
+    let mut command = Command::new(program);
+    command
+        .env_clear()
+        .env("PATH", tools::path(version))
+        .env("HOME", folder)
+        .env("TMPDIR", folder)
+        .env("KUBECONFIG", folder.join("kubeconfig"));
+    command.env("TERM", "xterm").env("GIT_CONFIG_NOSYSTEM", "1").current_dir(folder);
+    command
+}
+
+pub(super) fn certificate(folder: &Path) -> (PathBuf, PathBuf) {
+    (folder.join("certs/apiserver.crt"), folder.join("certs/apiserver.key"))
+}
+
+/// A port below the range that the kernel hands out, so that no connection takes it meanwhile.
+fn free_port() -> u16 {
+    static GIVEN: Mutex<Vec<u16>> = Mutex::new(Vec::new());
+    let mut given = GIVEN.lock().unwrap();
+    let port = std::iter::repeat_with(|| fastrand::u16(12_000..32_000))
+        .find(|port| !given.contains(port) && TcpListener::bind(("127.0.0.1", *port)).is_ok());
+    given.extend(port);
+    port.unwrap()
+}
+
+fn secret() -> String {
+    std::iter::repeat_with(fastrand::alphanumeric).take(32).collect()
+}
+
+fn start_kubernetes(version: Version) -> Lab {
+    let mut processes = Processes::new();
+    let folder = processes.folder.clone();
+    let mut spawn = |program: &str, arguments: String| {
+        processes.spawn(program, isolated(program, version, &folder).args(arguments.split_whitespace()))
+    };
+
+    let (etcd, peer, port, token) = (
+        format!("http://127.0.0.1:{}", free_port()),
+        format!("http://127.0.0.1:{}", free_port()),
+        free_port(),
+        secret(),
+    );
+    let key = rcgen::KeyPair::generate().unwrap();
+    for (file, content) in [
+        ("sa.key", key.serialize_pem()),
+        ("sa.pub", key.public_key_pem()),
+        ("tokens.csv", format!("{token},admin,admin,system:masters\n")),
+    ] {
+        fs::write(folder.join(file), content).unwrap();
+    }
+    spawn(
+        "etcd",
+        format!(
+            "--data-dir etcd --unsafe-no-fsync --quota-backend-bytes 8000000000 --listen-client-urls {etcd} --advertise-client-urls {etcd}
+             --listen-peer-urls {peer} --initial-advertise-peer-urls {peer} --initial-cluster default={peer}"
+        ),
+    );
+    spawn(
+        "kube-apiserver",
+        format!(
+            "--etcd-servers {etcd} --cert-dir certs --bind-address 127.0.0.1 --advertise-address 127.0.0.1 --secure-port {port}
+             --endpoint-reconciler-type none --service-cluster-ip-range 127.64.0.0/16 --token-auth-file tokens.csv
+             --authorization-mode RBAC --service-account-issuer https://lab.invalid --service-account-key-file sa.pub
+             --service-account-signing-key-file sa.key --disable-admission-plugins ServiceAccount"
+        ),
+    );
+    let (server, kubeconfig) = (format!("https://127.0.0.1:{port}"), folder.join("kubeconfig"));
+    write_kubeconfig(
+        &kubeconfig,
+        &[Context { name: "lab", server: &server, authority: Some(certificate(&folder).0), token: &token }],
+    );
+    wait_until("the API server is ready", || {
+        processes.assert_alive();
+        connect(&kubeconfig).is_ok()
+            && isolated("kubectl", version, &folder)
+                .args(["get", "--raw", "/readyz"])
+                .output()
+                .unwrap()
+                .status
+                .success()
+    });
+    // No node controllers: a Node or a Pod keeps whatever status a test writes.
+    let controllers = "--kubeconfig kubeconfig --secure-port 0 --leader-elect=false --controllers garbagecollector,namespace,clusterrole-aggregation";
+    processes.spawn(
+        "controller-manager",
+        isolated("kube-controller-manager", version, &folder).args(controllers.split(' ')),
+    );
+    Lab { version, cluster: connect(&kubeconfig).unwrap(), kubeconfig, server, token, processes }
+}
+
+/// Argo CD's own CRDs if `GITOPS_LAB_CRDS` names a folder of them, and else our small ones.
+fn crds(version: Version) -> Vec<Value> {
+    let base = std::env::var_os("GITOPS_LAB_CRDS")
+        .map_or_else(|| Path::new(env!("CARGO_MANIFEST_DIR")).join("crds"), PathBuf::from);
+    let folder = base.join(format!("v{}", version.number()));
+    let files = fs::read_dir(&folder)
+        .unwrap_or_else(|cause| panic!("cannot read Argo CD's CRDs in {}: {cause}", folder.display()));
+    files
+        .flat_map(|file| yaml::objects(&yaml::read(&file.unwrap().path()).unwrap(), "CRD").unwrap())
+        .map(|(crd, _)| crd)
+        .collect()
+}
+
+fn install_argocd(lab: &Lab) {
+    let crds = crds(lab.version);
+    crds.iter().for_each(|crd| lab.apply_object(crd));
+    wait_until("Argo CD's CRDs are served", || {
+        lab.cluster.forget_discovery("argoproj.io/v1alpha1");
+        crds.iter()
+            .all(|crd| lab.cluster.resource("argoproj.io/v1alpha1", crd.text("/spec/names/kind")).unwrap().is_some())
+    });
+    let part_of = "namespace: argocd, labels: {app.kubernetes.io/part-of: argocd}";
+    lab.apply(&format!(
+        "{{apiVersion: v1, kind: Namespace, metadata: {{name: argocd}}}}
+---
+{{apiVersion: v1, kind: ConfigMap, metadata: {{name: argocd-cm, {part_of}}}}}
+---
+{{apiVersion: v1, kind: ConfigMap, metadata: {{name: argocd-cmd-params-cm, {part_of}}}, data: {{application.namespaces: 'team-*'}}}}
+---
+{{apiVersion: v1, kind: Secret, metadata: {{name: argocd-secret, {part_of}}}, stringData: {{server.secretkey: '{}'}}}}",
+        secret()
+    ));
+    lab.apply_object(&super::objects::project("default"));
+}
+
+fn start_controllers(lab: &mut Lab) {
+    let (redis, repo) = (free_port(), free_port());
+    let folder = lab.folder().to_owned();
+    let mut redis_server = lab.command("redis-server");
+    lab.processes
+        .spawn("redis", redis_server.args(["--bind", "127.0.0.1", "--port", &redis.to_string(), "--save", ""]));
+
+    let mut spawn = |name: &str, arguments: String| {
+        // One binary holds every component. FAKE_IN_CLUSTER sends kubernetes.default.svc to KUBECONFIG.
+        let mut command = lab.command("argocd");
+        command
+            .env("ARGOCD_BINARY_NAME", format!("argocd-{name}"))
+            .envs([("ARGOCD_FAKE_IN_CLUSTER", "true"), ("ARGOCD_GPG_ENABLED", "false")]);
+        for (variable, path) in
+            [("ARGOCD_TLS_DATA_PATH", "tls"), ("ARGOCD_SSH_DATA_PATH", "ssh"), ("ARGOCD_PLUGINSOCKFILEPATH", "plugins")]
+        {
+            fs::create_dir_all(folder.join(path)).unwrap();
+            command.env(variable, folder.join(path));
+        }
+        command.env("ARGOCD_ASK_PASS_SOCK", folder.join("askpass.sock")).args(arguments.split_whitespace());
+        lab.processes.spawn(name, &mut command);
+    };
+    spawn(
+        "repo-server",
+        format!(
+            "--address 127.0.0.1 --port {repo} --metrics-address 127.0.0.1 --metrics-port 0 --redis 127.0.0.1:{redis} --disable-tls --revision-cache-expiration 1s"
+        ),
+    );
+    wait_until("the repo-server listens", || std::net::TcpStream::connect(("127.0.0.1", repo)).is_ok());
+    // Argo CD's usual resync of two minutes: a quick one would hide a refresh that we forgot.
+    spawn(
+        "application-controller",
+        format!(
+            "--redis 127.0.0.1:{redis} --repo-server 127.0.0.1:{repo} --repo-server-plaintext --metrics-port 0
+             --app-resync 120 --app-resync-jitter 0 --self-heal-timeout-seconds 1 --application-namespaces team-*"
+        ),
+    );
+    spawn(
+        "applicationset-controller",
+        format!(
+            "--argocd-repo-server 127.0.0.1:{repo} --repo-server-plaintext --enable-progressive-syncs
+             --metrics-addr 127.0.0.1:0 --probe-addr 127.0.0.1:0 --webhook-addr 127.0.0.1:0"
+        ),
+    );
+    lab.processes.assert_alive();
+}

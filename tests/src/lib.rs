@@ -1,0 +1,63 @@
+//! What the tests, the demo and the benchmarks stand on. Unix only.
+//!
+//! This is test code: where something is wrong, it panics with the reason.
+
+pub mod example;
+pub mod git;
+pub mod http;
+pub mod lab;
+pub mod plugins;
+pub mod proxy;
+
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+/// Generous, since several tests and their labs share two cores.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Waits for a condition, and panics with its description if it never holds.
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
+        std::thread::sleep((start.elapsed() / 10).clamp(Duration::from_millis(30), Duration::from_millis(400)));
+    }
+}
+
+/// Runs a command that must succeed, and returns what it printed.
+#[track_caller]
+pub fn output_of(command: &mut Command) -> String {
+    let output = command.output().unwrap_or_else(|cause| panic!("cannot run {:?}: {cause}", command.get_program()));
+    assert!(
+        output.status.success(),
+        "{:?} {:?} failed:\n{}",
+        command.get_program(),
+        command.get_args(),
+        String::from_utf8_lossy(&output.stderr)
+    );
+    String::from_utf8_lossy(&output.stdout).trim_end().to_owned()
+}
+
+/// A name that no other test in a shared lab has.
+pub fn unique(stem: &str) -> String {
+    format!("{stem}-{}", std::iter::repeat_with(fastrand::lowercase).take(5).collect::<String>())
+}
+
+/// One test for each version of Argo CD, from a function that takes the version.
+#[macro_export]
+macro_rules! on_both_versions {
+    ($($test:ident),+ $(,)?) => {$(
+        mod $test {
+            #[test]
+            fn v3() {
+                super::$test($crate::lab::Version::V3);
+            }
+
+            #[test]
+            fn v2() {
+                super::$test($crate::lab::Version::V2);
+            }
+        }
+    )+};
+}

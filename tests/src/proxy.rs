@@ -1,0 +1,99 @@
+//! A proxy in front of a lab's API server, which records requests and injects faults.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use kube::config::{KubeConfigOptions, Kubeconfig};
+
+use crate::http::{Server, response};
+use crate::lab::{Context, Lab, write_kubeconfig};
+
+#[derive(Debug, Clone)]
+pub struct Call {
+    pub method: String,
+    pub uri: String,
+}
+
+impl Call {
+    /// Dry runs and questions about oneself are POSTs and PATCHes that change nothing.
+    pub fn is_write(&self) -> bool {
+        self.method != "GET" && !self.uri.contains("dryRun=All") && !self.uri.contains("/selfsubject")
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fault {
+    /// The request never arrives.
+    CutBefore,
+    /// The server acts on the request, but its answer is lost.
+    CutAfter,
+    Status(u16),
+}
+
+pub struct Proxy {
+    pub kubeconfig: PathBuf,
+    calls: Arc<Mutex<Vec<Call>>>,
+    _server: Server,
+}
+
+impl Proxy {
+    pub fn watching(lab: &Lab) -> Self {
+        Self::injecting(lab, |_| None)
+    }
+
+    /// `decide` sees every call so far; the last is the one to decide on.
+    pub fn injecting(lab: &Lab, decide: impl Fn(&[Call]) -> Option<Fault> + Send + Sync + 'static) -> Self {
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        let client = runtime.block_on(async {
+            let mut config = kube::Config::from_custom_kubeconfig(
+                Kubeconfig::read_from(&lab.kubeconfig).unwrap(),
+                &KubeConfigOptions::default(),
+            )
+            .await
+            .unwrap();
+            config.disable_compression = true;
+            kube::Client::try_from(config).unwrap()
+        });
+        let calls: Arc<Mutex<Vec<Call>>> = Arc::default();
+        let log = calls.clone();
+        let server = Server::start(move |mut request| {
+            let fault = {
+                let mut log = log.lock().unwrap();
+                log.push(Call { method: request.method().to_string(), uri: request.uri().to_string() });
+                decide(&log)
+            };
+            match fault {
+                Some(Fault::CutBefore) => return None,
+                Some(Fault::Status(status)) => {
+                    return Some(response(status, br#"{"kind": "Status", "message": "injected"}"#.to_vec()));
+                }
+                Some(Fault::CutAfter) | None => {}
+            }
+            for name in ["host", "authorization", "accept-encoding"] {
+                request.headers_mut().remove(name);
+            }
+            let answer = runtime.block_on(async {
+                let (mut head, body) = client.send(request.map(Into::into)).await.ok()?.into_parts();
+                for name in ["content-length", "transfer-encoding"] {
+                    head.headers.remove(name);
+                }
+                Some(http::Response::from_parts(head, body.collect_bytes().await.ok()?.to_vec()))
+            });
+            answer.filter(|_| fault.is_none())
+        });
+        let kubeconfig = lab.folder().join(format!("proxy-{}", server.address.port()));
+        write_kubeconfig(
+            &kubeconfig,
+            &[Context { name: "lab", server: &server.url(), authority: None, token: "unused" }],
+        );
+        Self { kubeconfig, calls, _server: server }
+    }
+
+    pub fn calls(&self) -> Vec<Call> {
+        self.calls.lock().unwrap().clone()
+    }
+
+    pub fn writes(&self) -> Vec<String> {
+        self.calls().iter().filter(|call| call.is_write()).map(|call| format!("{} {}", call.method, call.uri)).collect()
+    }
+}
