@@ -103,6 +103,8 @@ pub fn pack(platform: Platform, built: &Path, out: &Path) -> Result<PathBuf> {
     }
     let mut archive = tar::Builder::new(GzEncoder::new(File::create(&path)?, Compression::default()));
     archive.mode(tar::HeaderMode::Deterministic);
+    // krew cannot unpack a sparse entry.
+    archive.sparse(false);
     for file in files {
         archive.append_path_with_name(&file, file.file_name().unwrap_or_default())?;
     }

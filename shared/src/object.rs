@@ -228,6 +228,11 @@ pub fn without_bookkeeping(object: &Value) -> Value {
         remove(&mut object, &["metadata", field]);
     }
     remove(&mut object, &["metadata", "annotations", LAST_APPLIED]);
+    for map in ["annotations", "labels"] {
+        if object["metadata"][map].entries("").next().is_none() {
+            remove(&mut object, &["metadata", map]);
+        }
+    }
     object
 }
 

@@ -64,7 +64,8 @@ pub fn brief(text: &str, most: usize) -> String {
 
 /// The text without the passwords and tokens that URLs in it carry.
 pub fn without_credentials(text: &str) -> std::borrow::Cow<'_, str> {
-    static USER_INFO: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(https?://)[^/\s@]+@").expect("a valid pattern"));
+    static USER_INFO: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"(https?://)[^/\s@"]+@"#).expect("a valid pattern"));
     USER_INFO.replace_all(text, "$1")
 }
 

@@ -2,12 +2,14 @@
 //!
 //! This is test code: where something is wrong, it panics with the reason.
 
+pub mod charts;
 pub mod example;
 pub mod git;
 pub mod http;
 pub mod lab;
 pub mod plugins;
 pub mod proxy;
+pub mod upstream;
 
 use std::process::Command;
 use std::time::{Duration, Instant};

@@ -12,6 +12,8 @@ use crate::lab::{Context, Lab, write_kubeconfig};
 pub struct Call {
     pub method: String,
     pub uri: String,
+    /// Its first few hundred bytes.
+    pub body: String,
 }
 
 impl Call {
@@ -59,7 +61,11 @@ impl Proxy {
         let server = Server::start(move |mut request| {
             let fault = {
                 let mut log = log.lock().unwrap();
-                log.push(Call { method: request.method().to_string(), uri: request.uri().to_string() });
+                log.push(Call {
+                    method: request.method().to_string(),
+                    uri: request.uri().to_string(),
+                    body: String::from_utf8_lossy(&request.body()[..request.body().len().min(500)]).into_owned(),
+                });
                 decide(&log)
             };
             match fault {

@@ -38,7 +38,11 @@ struct Audit {
 #[derive(Subcommand)]
 enum Command {
     /// Draw the tree of apps under each root; changes nothing
-    Apps,
+    Apps {
+        /// Add each app's declared spec, and the objects that it deploys, to the JSON
+        #[arg(long)]
+        detail: bool,
+    },
 }
 
 impl Plugin for Audit {
@@ -51,7 +55,7 @@ impl Plugin for Audit {
     fn run(&self, ui: Ui, report: &mut Report) -> Result<()> {
         report.strict = self.strict;
         match self.command {
-            Command::Apps => apps::run(self, ui, report),
+            Command::Apps { detail } => apps::run(self, detail, ui, report),
         }
     }
 }

@@ -101,6 +101,7 @@ impl Plugin for Bootstrap {
         let runner = Runner {
             ui,
             cluster: &argocd.cluster,
+            home: &argocd.cluster,
             config,
             flags: self.write,
             waivers: &Waivers::default(),

@@ -25,6 +25,11 @@ const PROCEDURES: &[Procedure] = &[
         tasks: &[("Pause an app for a hotfix", "pause"), ("Resume a paused app", "resume"), ("List pauses", "status")],
     },
     Procedure {
+        name: "upgrade-crds",
+        about: "Upgrade CRDs server-side, without losing data",
+        tasks: &[("Upgrade an app's CRDs", "")],
+    },
+    Procedure {
         name: "onboard-node",
         about: "Find nodes that the repository forgot",
         tasks: &[("Find forgotten nodes", "check")],

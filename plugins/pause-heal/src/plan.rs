@@ -1,7 +1,7 @@
 //! What must be held for a pause to last, and by which method. Deciding only: see docs/pause-heal.md.
 
 use gitops_shared::argocd::{AppKind, AppName, Application, GROUP, Owner, SKIP_RECONCILE_ANNOTATION, WindowKind};
-use gitops_shared::drift::{FieldPath, Segment, SyncStyle, claims_on};
+use gitops_shared::drift::{FieldPath, SyncStyle, claims_on};
 use gitops_shared::object::{LAST_APPLIED, Object, ObjectId};
 use gitops_shared::pause::{ANNOTATION, Carrier, Cause, Hold, KnownProject, Method, Survey};
 use gitops_shared::{Error, Result, words};
@@ -172,8 +172,7 @@ fn removes_windows(survey: &Survey, owner: &Application, known: &KnownProject) -
     }
     let applied: Value =
         object.annotation(LAST_APPLIED).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
-    let claims =
-        claims_on(object, &FieldPath(["spec", "syncWindows"].map(|field| Segment::Field(field.into())).into()));
+    let claims = claims_on(object, &FieldPath::of(&["spec", "syncWindows"]));
     // A pause takes the list's claim from Argo CD, and a server-side sync leaves no other trace.
     // So there, a list that no person claims is taken to come from git.
     let windows = &known.project.spec.sync_windows;

@@ -235,7 +235,7 @@ impl Step for ResumeStep<'_> {
         }
         if inspection.findings.iter().any(|finding| session.flags.waivers.waive(finding.clone()).status < Status::Warn)
         {
-            inspection.summary = "STAYS PAUSED; nothing was changed in the cluster".into();
+            inspection.summary = "it STAYS PAUSED".into();
         }
         Ok(inspection)
     }

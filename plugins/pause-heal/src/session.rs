@@ -60,6 +60,7 @@ impl<'a> Session<'a> {
         let runner = Runner {
             ui: self.ui,
             cluster: &self.argocd.cluster,
+            home: &self.argocd.cluster,
             config: &self.workspace.config,
             flags,
             waivers: &self.flags.waivers,

@@ -207,6 +207,14 @@ impl AppSpec {
         Self { source, sources, source_hydrator: None, ..self.clone() }
     }
 
+    /// The same app without `skipCrds`.
+    pub fn with_crds(&self) -> Self {
+        let mut spec = self.clone();
+        let sources = spec.source.iter_mut().map(|source| &mut **source).chain(&mut spec.sources);
+        sources.filter_map(|source| source.helm.as_mut()).for_each(|helm| helm.skip_crds = false);
+        spec
+    }
+
     pub fn skips_crds(&self) -> bool {
         self.sources().iter().any(|source| source.helm.as_ref().is_some_and(|helm| helm.skip_crds))
     }

@@ -113,6 +113,12 @@ impl Waivers {
         self.parts().any(|(allowed, only)| allowed == id && only.is_none_or(|only| only == subject))
     }
 
+    /// Without the waivers of what no waiver may get past.
+    pub fn without(&self, ids: &[&str]) -> Self {
+        let kept = self.allow.iter().zip(self.parts()).filter(|(_, (id, _))| !ids.contains(id));
+        Self { allow: kept.map(|(waiver, _)| waiver.clone()).collect() }
+    }
+
     /// Refuses a mistyped id, which would otherwise waive nothing without a word.
     pub fn check_ids(&self, known: &[&str]) -> Result<()> {
         let Some((id, _)) = self.parts().find(|(id, _)| !known.contains(id)) else { return Ok(()) };

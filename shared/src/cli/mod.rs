@@ -12,6 +12,7 @@ use console::Term;
 
 pub use self::flags::*;
 use crate::report::{Format, Page, Report};
+use crate::threads::STACK;
 use crate::ui::{Ui, render_for};
 use crate::{Error, Result, interrupt};
 
@@ -40,8 +41,6 @@ pub trait Plugin: Parser {
 }
 
 pub fn main<P: Plugin>() -> ExitCode {
-    /// Parsers recurse, and the deepest input that is accepted needs more than a default stack.
-    const STACK: usize = 16 << 20;
     let run = || {
         rayon::ThreadPoolBuilder::new().stack_size(STACK).build_global().ok();
         run::<P>()

@@ -22,6 +22,7 @@ pub(super) struct Discovery {
 struct Entry {
     resource: Resource,
     short_names: Vec<String>,
+    storage_hash: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -31,6 +32,7 @@ struct Listed {
     kind: String,
     namespaced: bool,
     short_names: Vec<String>,
+    storage_version_hash: String,
 }
 
 impl Cluster {
@@ -53,7 +55,7 @@ impl Cluster {
     pub fn resource_named(&self, typed: &str) -> Result<Option<Resource>> {
         let typed = typed.to_lowercase();
         let (name, group) = typed.split_once('.').map_or((typed.as_str(), None), |(name, group)| (name, Some(group)));
-        let matches = |Entry { resource, short_names }: &&Entry| {
+        let matches = |Entry { resource, short_names, .. }: &&Entry| {
             let is_named = resource.kind.eq_ignore_ascii_case(name)
                 || resource.plural == name
                 || short_names.iter().any(|short| short == name);
@@ -69,6 +71,16 @@ impl Cluster {
         };
         let versions: std::collections::BTreeSet<String> = self.everything()?.iter().flat_map(spellings).collect();
         Ok(versions.into_iter().collect())
+    }
+
+    /// Asks anew whether a kind is served, and if so for the hash of the version it is stored in.
+    pub fn storage_hash(&self, resource: &Resource) -> Result<Option<String>> {
+        self.forget_discovery(&resource.api_version);
+        Ok(self
+            .group(&resource.api_version)?
+            .iter()
+            .find(|entry| entry.resource.kind == resource.kind)
+            .map(|entry| entry.storage_hash.clone()))
     }
 
     /// Call after changing a CRD that serves this version.
@@ -121,6 +133,7 @@ impl Cluster {
                             kind: resource.text("/responseKind/kind").to_owned(),
                             namespaced: resource["scope"] == "Namespaced",
                             short_names: resource.texts("/shortNames").map(str::to_owned).collect(),
+                            ..Listed::default()
                         };
                         entry(&api_version, listed)
                     }));
@@ -149,5 +162,5 @@ fn entry(api_version: &str, listed: Listed) -> Entry {
         plural: listed.name.into(),
         namespaced: listed.namespaced,
     };
-    Entry { resource, short_names: listed.short_names }
+    Entry { resource, short_names: listed.short_names, storage_hash: listed.storage_version_hash }
 }

@@ -9,12 +9,15 @@ mod operations;
 mod resource;
 mod takeover;
 mod transport;
+mod webhooks;
 
 pub use self::argocd::ArgoCd;
 pub use self::connect::Connector;
 pub use self::objects::{Patch, Query, Write};
 pub use self::resource::{Address, Resource};
+pub use self::takeover::claims_taken_over;
 pub use self::transport::Cluster;
+pub use self::webhooks::{ServiceName, Webhook};
 
 /// The field manager of everything that the suite writes.
 pub const FIELD_MANAGER: &str = "kubectl-gitops";

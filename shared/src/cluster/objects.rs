@@ -64,11 +64,13 @@ pub enum Patch<'a> {
 pub struct Write<'a> {
     pub dry_run: bool,
     pub manager: &'a str,
+    /// An unknown field is refused, as an apply always refuses it.
+    pub is_strict: bool,
 }
 
 impl Write<'_> {
-    pub const REAL: Self = Self { dry_run: false, manager: FIELD_MANAGER };
-    pub const DRY_RUN: Self = Self { dry_run: true, manager: FIELD_MANAGER };
+    pub const REAL: Self = Self { dry_run: false, manager: FIELD_MANAGER, is_strict: false };
+    pub const DRY_RUN: Self = Self { dry_run: true, manager: FIELD_MANAGER, is_strict: false };
 }
 
 impl Cluster {
@@ -227,8 +229,9 @@ fn write_request<'a>(
         Method::PUT => "update",
         _ => "patch",
     };
-    let path =
-        format!("{}?fieldManager={}{}", address.path(), write.manager, if write.dry_run { "&dryRun=All" } else { "" });
+    let options = [(write.dry_run, "&dryRun=All"), (write.is_strict, "&fieldValidation=Strict")];
+    let options: String = options.into_iter().filter_map(|(is_on, option)| is_on.then_some(option)).collect();
+    let path = format!("{}?fieldManager={}{options}", address.path(), write.manager);
     Request {
         method,
         body: Some((content_type, body.to_string().into())),

@@ -27,7 +27,7 @@ impl Cluster {
 }
 
 /// The managedFields with the replaced writers' claims merged into ours; none if there are none.
-fn claims_taken_over(claims: &[Value], is_replaced: impl Fn(&str) -> bool) -> Option<Vec<Value>> {
+pub fn claims_taken_over(claims: &[Value], is_replaced: impl Fn(&str) -> bool) -> Option<Vec<Value>> {
     let is_ours = |claim: &Value| claim["manager"] == FIELD_MANAGER && claim["operation"] == "Apply";
     let (taken, mut kept): (Vec<Value>, Vec<Value>) = claims
         .iter()

@@ -29,6 +29,10 @@ impl Segment {
 }
 
 impl FieldPath {
+    pub fn of(fields: &[&str]) -> Self {
+        Self(fields.iter().map(|field| Segment::Field((*field).to_owned())).collect())
+    }
+
     pub fn find<'a>(&self, object: &'a Value) -> Option<&'a Value> {
         self.0
             .iter()

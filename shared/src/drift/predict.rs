@@ -12,7 +12,7 @@ use crate::argocd::{AppSpec, TRACKING_ANNOTATION, Tracking};
 use crate::cluster::{Address, Cluster, Patch, Write};
 use crate::object::{LAST_APPLIED, Object, set, without_bookkeeping, without_nulls};
 
-const AS_ARGO_CD: Write = Write { dry_run: true, manager: "argocd-controller" };
+const AS_ARGO_CD: Write = Write { manager: "argocd-controller", ..Write::DRY_RUN };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum SyncStyle {

@@ -1,5 +1,6 @@
 //! The tree of apps that git declares, expanded from its roots as Argo CD would.
 
+mod catalog;
 mod roots;
 mod scan;
 
@@ -8,6 +9,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
+pub use self::catalog::{Catalog, KnownApp};
 pub use self::roots::{RootSource, Roots, read_root_file};
 use crate::argocd::generators::{self, MOST_APPS, PatternUse};
 use crate::argocd::{AppKind, AppName, AppSpec, Owner, sync_wave};

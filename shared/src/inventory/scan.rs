@@ -23,7 +23,7 @@ pub(super) struct Scan {
 
 impl Scan {
     pub fn of(renderer: &Renderer, tree: &Arc<Tree>) -> Self {
-        let is_manifest = |file: &&String| [".yaml", ".yml", ".json"].iter().any(|extension| file.ends_with(extension));
+        let is_manifest = |file: &&String| crate::repo::is_manifest_file(file);
         // A file that cannot be read may hold anything, so it is looked at further.
         let mentions_app = |file: &&String| {
             tree.has_file(file)

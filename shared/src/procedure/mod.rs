@@ -57,12 +57,21 @@ pub struct Inspection {
     pub details: Vec<String>,
     /// Warnings; and refusals, which are `fail` or `unknown` and stop the step unless waived.
     pub findings: Vec<Finding>,
+    /// A result for each thing in a step that has several; `pending` where acting would change it.
+    pub items: Vec<Finding>,
     pub hint: Option<String>,
 }
 
 impl Inspection {
     pub fn new(state: State, summary: impl Into<String>) -> Self {
-        Self { state, summary: summary.into(), details: Vec::new(), findings: Vec::new(), hint: None }
+        Self {
+            state,
+            summary: summary.into(),
+            details: Vec::new(),
+            findings: Vec::new(),
+            items: Vec::new(),
+            hint: None,
+        }
     }
 }
 
@@ -79,6 +88,8 @@ pub struct Runner<'a> {
     pub ui: Ui,
     /// The cluster that is written to, which is named before anything is asked.
     pub cluster: &'a Cluster,
+    /// Argo CD's cluster, which `gitops.yaml` may name as the only one to be written through.
+    pub home: &'a Cluster,
     pub config: &'a Config,
     pub flags: WriteFlags,
     pub waivers: &'a Waivers,
@@ -92,7 +103,7 @@ impl Runner<'_> {
     pub fn run(&self, mode: Mode, steps: &mut [&mut dyn Step], report: &mut Report) -> Result<bool> {
         let mode = if mode == Mode::Apply && self.flags.dry_run { Mode::Plan } else { mode };
         if mode == Mode::Apply {
-            self.config.guard(self.cluster)?;
+            self.config.guard(self.home)?;
             if !self.flags.yes && !self.ui.is_interactive() {
                 return Err(Error::usage("this would change the cluster, and there is no terminal to ask on")
                     .hint("add --yes to go ahead, or --dry-run to see the change"));
@@ -160,6 +171,12 @@ impl Runner<'_> {
                 }
                 report.results.extend(step.act(&context(true))?);
                 seen = step.inspect(&context(false))?;
+                seen.findings = seen.findings.into_iter().map(|finding| self.waivers.waive(finding)).collect();
+                seen.findings.retain(|finding| {
+                    !report.results.iter().any(|said| {
+                        (&said.id, &said.subject, &said.message) == (&finding.id, &finding.subject, &finding.message)
+                    })
+                });
                 match seen.state {
                     State::Done if state == State::Settling => (Status::Pass, Outcome::Done),
                     State::Done => (Status::Changed, Outcome::Done),
@@ -167,6 +184,13 @@ impl Runner<'_> {
                 }
             }
         };
+        let judged = |item: Finding| {
+            if mode == Mode::Verify && item.status == Status::Pending { item.with_status(Status::Fail) } else { item }
+        };
+        report.results.extend(seen.items.into_iter().map(judged));
+        if is_refused && mode == Mode::Apply && seen.state != State::Done {
+            seen.summary = format!("refused, and nothing was changed: {}", seen.summary);
+        }
         report.push(
             Finding { hint: seen.hint, ..Finding::new(status, step.name(), step.subject(), seen.summary) }
                 .details(seen.details)
@@ -183,6 +207,9 @@ impl Runner<'_> {
             page.item("  why: ", why);
         }
         page.details("  ", &seen.details);
+        for item in seen.items.iter().filter(|item| item.status == Status::Pending) {
+            page.item("  ", format!("{}: {}", item.subject, item.message)).details("    ", &item.details);
+        }
         for finding in seen.findings.iter().filter(|_| self.ui.is_interactive()) {
             page.finding(finding);
         }

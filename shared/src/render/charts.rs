@@ -17,6 +17,7 @@ pub(super) struct Chart {
 }
 
 pub(super) struct Charts {
+    pub is_for_apps_only: bool,
     is_offline: bool,
     timeout: Duration,
     pulled: Memo<[String; 3], Result<Arc<Chart>>>,
@@ -24,11 +25,16 @@ pub(super) struct Charts {
 
 impl Charts {
     pub fn new(is_offline: bool, timeout: Duration) -> Self {
-        Self { is_offline, timeout, pulled: Memo::default() }
+        Self { is_for_apps_only: false, is_offline, timeout, pulled: Memo::default() }
     }
 
     /// An exact version comes from the cache if it is there. A range is resolved on each run.
     pub fn pull(&self, repository: &str, name: &str, version: &str) -> Result<Arc<Chart>> {
+        if self.is_for_apps_only
+            && !name.split('-').any(|word| ["apps", "applications", "applicationsets"].contains(&word))
+        {
+            return Err(Error::skipped(format!("chart {name} was not looked into")));
+        }
         self.pulled.get([repository, name, version].map(str::to_owned), || {
             let cache = folders::cache("charts")?;
             let slot = |version: &str| cache.join(folders::digest(format!("{repository} {name} {version}")));

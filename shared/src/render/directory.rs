@@ -50,13 +50,17 @@ pub(super) fn read_file(renderer: &Renderer, tree: &Arc<Tree>, file: &str) -> Re
         Ok(text) if text.contains("+argocd:skip-file-rendering") && renderer.abilities().git_file_exclude => {}
         Ok(_) if file.ends_with(".jsonnet") => add(Err(Error::unknown("jsonnet is not evaluated"))),
         Ok(text) if file.ends_with(".json") => add(json_objects(&text, file)),
+        Ok(text) if !renderer.abilities().git_file_exclude && is_taken_for_json(&text) => {
+            let error =
+                Error::failed("it begins with a brace, so Argo CD before 3.1 reads it as JSON, which it is not");
+            add(Err(error.hint("begin the file with ---")));
+        }
         Ok(text) => {
             let mut documents = yaml::documents(&text).into_iter().map(|document| document.objects(file)).peekable();
             // Argo CD passes over YAML that does not look like a manifest, such as a values file.
-            let looks_like_manifest = || ["apiVersion:", "kind:", "metadata:"].iter().all(|key| text.contains(key));
             let is_foreign =
                 |first: &Result<_>| first.as_ref().is_err_and(|error| error.kind == crate::ErrorKind::Failed);
-            if !documents.peek().is_some_and(is_foreign) || looks_like_manifest() {
+            if !documents.peek().is_some_and(is_foreign) || looks_like_manifest(&text) {
                 documents.for_each(add);
             }
         }
@@ -70,4 +74,14 @@ fn json_objects(text: &str, file: &str) -> Result<Vec<(Value, u32)>> {
             .at(crate::report::Place::line(file, u32::try_from(cause.line()).unwrap_or(1)))
     })?;
     yaml::objects(text, file)
+}
+
+fn is_taken_for_json(text: &str) -> bool {
+    text.trim_start().starts_with('{')
+        && looks_like_manifest(text)
+        && serde_json::from_str::<serde::de::IgnoredAny>(text).is_err()
+}
+
+fn looks_like_manifest(text: &str) -> bool {
+    ["apiVersion:", "kind:", "metadata:"].iter().all(|key| text.contains(key))
 }

@@ -62,6 +62,12 @@ impl Renderer {
         }
     }
 
+    /// For finding apps, where only a chart that may hold Applications is worth a download.
+    pub fn without_workload_charts(mut self) -> Self {
+        self.charts.is_for_apps_only = true;
+        self
+    }
+
     /// Never fails as a whole: what could not be evaluated is among the result's problems.
     pub fn render(&self, app: &AppName, spec: &AppSpec, view: &View) -> Arc<Rendered> {
         let sources = spec.sources();

@@ -8,4 +8,4 @@ mod tree;
 
 pub use self::checkout::{Checkout, Standing};
 pub use self::repositories::{Commit, Repositories, View};
-pub use self::tree::{Tree, file_name, is_shelved, join, parent};
+pub use self::tree::{Tree, file_name, is_manifest_file, is_shelved, join, parent};

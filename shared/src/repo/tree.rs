@@ -251,6 +251,10 @@ pub fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
+pub fn is_manifest_file(path: &str) -> bool {
+    [".yaml", ".yml", ".json"].iter().any(|extension| path.ends_with(extension))
+}
+
 /// Whether a path lies in a folder that, by its name, holds what is not in use.
 pub fn is_shelved(path: &str) -> bool {
     const SHELVES: [&str; 22] = [

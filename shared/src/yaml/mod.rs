@@ -7,7 +7,7 @@ use serde_json::Value;
 use serde_saphyr::{Budget, DuplicateKeyPolicy, NonFiniteFloatPolicy, Options};
 
 pub use self::edit::Editor;
-pub use self::outline::{Node, Outline, Shape, pointer_steps};
+pub use self::outline::{Node, Outline, Shape, pointer_of, pointer_steps};
 use crate::report::Place;
 use crate::{Error, Result};
 

@@ -163,6 +163,10 @@ fn close(mut collection: Node, children: Vec<Node>, end: Span) -> Node {
     collection
 }
 
+pub fn pointer_of(steps: &[String]) -> String {
+    steps.iter().map(|step| format!("/{}", step.replace('~', "~0").replace('/', "~1"))).collect()
+}
+
 /// The steps of a JSON pointer.
 pub fn pointer_steps(pointer: &str) -> Vec<String> {
     pointer.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~")).collect()

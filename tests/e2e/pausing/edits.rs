@@ -156,7 +156,7 @@ fn a_secret_edit_is_named_by_its_keys_and_never_shown_or_saved() {
     let scene = Scene::prepared(Version::preferred(), Layout::AppOfApps, |scene| {
         scene.repository.write(
             "web/secret.yaml",
-            "{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: from-git, user: same}}",
+            "---\n{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: from-git, user: same}}",
         );
     });
     scene.gitops("pause WEB --yes").run().exits(0);

@@ -4,10 +4,11 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use gitops_shared::argocd::REFRESH_ANNOTATION;
 use gitops_shared::cluster::Resource;
 use gitops_shared::object::Object;
 use gitops_tests::lab::Version;
-use gitops_tests::proxy::{Fault, Proxy};
+use gitops_tests::proxy::{Call, Fault, Proxy};
 use gitops_tests::{on_both_versions, wait_until};
 
 use super::scene::{Layout, Scene};
@@ -16,7 +17,10 @@ use super::scene::{Layout, Scene};
 fn killed_at_write(scene: &Scene, arguments: &str, nth: usize) -> bool {
     let is_cut = Arc::new(AtomicBool::new(false));
     let cut = is_cut.clone();
-    let proxy = Proxy::injecting(scene.lab, move |calls| match calls.iter().filter(|call| call.is_write()).count() {
+    // Asking for a refresh leaves things as the write before it did.
+    let writes =
+        |calls: &[Call]| calls.iter().filter(|call| call.is_write() && !call.body.contains(REFRESH_ANNOTATION)).count();
+    let proxy = Proxy::injecting(scene.lab, move |calls| match writes(calls) {
         _ if cut.load(Ordering::SeqCst) => Some(Fault::CutBefore),
         writes if writes == nth => (!cut.swap(true, Ordering::SeqCst)).then_some(Fault::CutAfter),
         _ => None,
@@ -24,7 +28,7 @@ fn killed_at_write(scene: &Scene, arguments: &str, nth: usize) -> bool {
     let mut gitops = scene.gitops(arguments).env("KUBECONFIG", &proxy.kubeconfig);
     let mut child = gitops.command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     // Its retry shows that the write has been carried out.
-    wait_until("the command ends or is cut", || child.try_wait().unwrap().is_some() || proxy.writes().len() > nth);
+    wait_until("the command ends or is cut", || child.try_wait().unwrap().is_some() || writes(&proxy.calls()) > nth);
     child.kill().and_then(|()| child.wait()).unwrap();
     is_cut.load(Ordering::SeqCst)
 }

@@ -193,7 +193,7 @@ impl Scene {
         self.pauses().iter().map(|pause| pause.text("/state").to_owned()).collect()
     }
 
-    /// Every spec, and any record of a pause.
+    /// Every spec but for the mark, and any record of a pause.
     pub fn specs(&self) -> Vec<Value> {
         let all = [Resource::APPLICATIONS, Resource::APPLICATION_SETS, Resource::PROJECTS]
             .into_iter()
@@ -202,8 +202,10 @@ impl Scene {
             [ANNOTATION, gitops_shared::argocd::SKIP_RECONCILE_ANNOTATION]
                 .map(|key| object.annotation(key).map(str::to_owned))
         };
-        all.filter(|object| object.name().starts_with(&self.name))
-            .map(|object| json!([object.name(), object["spec"], marks(&object)]))
-            .collect()
+        let spec = |mut object: Value| {
+            gitops_shared::object::remove(&mut object, &["spec", "template", "metadata", "labels", "mark"]);
+            json!([object.name(), object["spec"], marks(&object)])
+        };
+        all.filter(|object| object.name().starts_with(&self.name)).map(spec).collect()
     }
 }

@@ -54,7 +54,7 @@ fn a_retrying_manual_sync_is_ended_before_the_app_is_called_paused(version: Vers
     scene.gitops("pause WEB --yes").run().exits(0);
     scene.repository.write(
         "web/refused.yaml",
-        "{apiVersion: v1, kind: ConfigMap, metadata: {name: refused, namespace: no-such-namespace}}",
+        "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: refused, namespace: no-such-namespace}}",
     );
     scene.push("something that cannot be applied");
     let manual = json!({"initiatedBy": {"username": "person"}, "sync": {}, "retry": {"limit": -1, "backoff": {"duration": "1s", "factor": 1}}});
@@ -80,7 +80,7 @@ fn a_frozen_sync_never_applies_its_old_commit(version: Version) {
     let scene = Scene::new(version, Layout::AppOfApps);
     let web = scene.app("web");
     scene.gitops("pause WEB --yes").run().exits(0);
-    scene.repository.write("web/old.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: old, annotations: {argocd.argoproj.io/sync-options: Prune=false}}}");
+    scene.repository.write("web/old.yaml", "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: old, annotations: {argocd.argoproj.io/sync-options: Prune=false}}}");
     let old = scene.push("a bad commit");
     scene.lab.edit(&Resource::APPLICATIONS, "argocd", &web, json!({"operation": {"initiatedBy": {"automated": true}, "sync": {"revision": old}}, "status": {"operationState": null}}));
     wait_until("the sync is frozen", || {

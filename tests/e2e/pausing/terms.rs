@@ -54,7 +54,7 @@ fn a_timed_pause_ends_by_itself_and_status_tells_each_state(version: Version) {
     apps.iter().for_each(|app| {
         repository.write(
             &format!("{app}/map.yaml"),
-            format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {app}}}, data: {{value: git}}}}"),
+            format!("---\n{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {app}}}, data: {{value: git}}}}"),
         )
     });
     repository.push("maps");

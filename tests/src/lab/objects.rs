@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::Lab;
 use crate::wait_until;
 
-const AS_OPERATOR: Write = Write { dry_run: false, manager: "operator" };
+const AS_OPERATOR: Write = Write { manager: "operator", ..Write::REAL };
 
 /// A project that permits everything.
 pub fn project(name: &str) -> Value {
@@ -141,6 +141,15 @@ impl Lab {
         self.cluster
             .patch::<Value>(&Resource::NODES.named("", name).subresource("status"), Patch::Merge(&ready), AS_OPERATOR)
             .unwrap();
+    }
+
+    /// The address is from a range set aside for documentation, and nothing connects to it.
+    pub fn add_ready_endpoint(&self, namespace: &str, service: &str) {
+        self.apply_object(&json!({
+            "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice", "addressType": "IPv4",
+            "metadata": {"namespace": namespace, "name": service, "labels": {"kubernetes.io/service-name": service}},
+            "endpoints": [{"addresses": ["192.0.2.1"], "conditions": {"ready": true}}],
+        }));
     }
 
     /// Gives every workload the status of a finished rollout.

@@ -25,7 +25,7 @@ const NOT_EVALUATED: &str = "not-evaluated";
 const STALE_CHECKOUT: &str = "stale-checkout";
 const CLUSTER: &str = "cluster";
 
-pub fn run(audit: &Audit, ui: Ui, report: &mut Report) -> Result<()> {
+pub fn run(audit: &Audit, has_detail: bool, ui: Ui, report: &mut Report) -> Result<()> {
     audit.waivers.check_ids(&[NOT_EVALUATED, STALE_CHECKOUT, CLUSTER])?;
     let workspace = Workspace::open(&audit.repo, audit.reach.offline, audit.cluster.timeout)?;
     let has_repository = workspace.checkout().is_some() || !audit.root.is_empty();
@@ -97,6 +97,7 @@ pub fn run(audit: &Audit, ui: Ui, report: &mut Report) -> Result<()> {
         roots_on_remote: remote.as_ref().map_or(&[], |(_, roots)| roots),
         live: live.as_ref(),
         shows_all_live_roots: audit.root.is_empty(),
+        has_detail,
         renderer: &renderer,
     };
     let rows = places.rows();

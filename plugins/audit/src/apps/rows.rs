@@ -2,13 +2,15 @@
 
 use std::collections::{HashMap, HashSet};
 
-use gitops_shared::argocd::{AppKind, AppSpec, Application, LiveApps, Owner, sync_wave};
+use gitops_shared::argocd::{AppKind, AppSpec, Application, LiveApps, Owner, is_hook, sync_wave};
 use gitops_shared::inventory::{Inventory, Node};
+use gitops_shared::object::is_built_in_cluster_scoped;
 use gitops_shared::render::Renderer;
 use gitops_shared::report::Place;
 use gitops_shared::words;
 use jiff::Timestamp;
 use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::meaning;
 
@@ -44,6 +46,8 @@ pub struct Row {
     pub resources: Option<usize>,
     /// The other apps and sets that declare it; for a self-managed root, itself.
     pub also_declared_by: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub declared: Option<Value>,
 }
 
 #[derive(Serialize)]
@@ -67,6 +71,7 @@ pub struct Places<'a> {
     pub roots_on_remote: &'a [Option<bool>],
     pub live: Option<&'a LiveApps>,
     pub shows_all_live_roots: bool,
+    pub has_detail: bool,
     pub renderer: &'a Renderer,
 }
 
@@ -245,6 +250,7 @@ impl Merge<'_> {
             resources: declared
                 .filter(|node| node.rendered.is_complete())
                 .map(|node| node.rendered.distinct(node.default_namespace()).len()),
+            declared: declared.filter(|_| self.places.has_detail).map(detail),
             also_declared_by: repeats
                 .filter_map(|node| node.parent)
                 .map(|parent| short(&self.local.nodes[parent].id))
@@ -272,4 +278,19 @@ fn sources(spec: &AppSpec) -> Vec<SourceRow> {
         value_files: source.helm.as_ref().map(|helm| helm.value_files.clone()).unwrap_or_default(),
     };
     spec.sources().iter().map(row).collect()
+}
+
+fn detail(node: &Node) -> Value {
+    let object = |manifest: &&std::sync::Arc<gitops_shared::render::Manifest>| {
+        let (id, place) = (manifest.id_in(node.default_namespace()), manifest.place());
+        let namespace = if is_built_in_cluster_scoped(&id.group, &id.kind) { "" } else { &id.namespace };
+        json!({
+            "group": id.group, "kind": id.kind, "namespace": namespace, "name": id.name, "hook": is_hook(&manifest.object),
+            "file": place.as_ref().map(|place| &place.file), "line": place.as_ref().and_then(|place| place.line),
+        })
+    };
+    let objects: Vec<Value> = node.rendered.distinct(node.default_namespace()).iter().map(object).collect();
+    let (metadata, text) = (&node.manifest.object["metadata"], node.manifest.object["spec"].to_string());
+    let spec: Value = serde_json::from_str(&words::without_credentials(&text)).unwrap_or_default();
+    json!({"labels": metadata["labels"], "annotations": metadata["annotations"], "finalizers": metadata["finalizers"], "spec": spec, "objects": objects})
 }

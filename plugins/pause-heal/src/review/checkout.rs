@@ -57,12 +57,7 @@ impl AppReview {
         if !holders.is_empty() {
             return Some(format!("git's value is in {}", words::some(holders, 3)));
         }
-        let pointer: String = change
-            .path
-            .steps_in(&manifest.object)
-            .iter()
-            .map(|step| format!("/{}", step.replace('~', "~0").replace('/', "~1")))
-            .collect();
+        let pointer = gitops_shared::yaml::pointer_of(&change.path.steps_in(&manifest.object));
         manifest.place_of(&pointer).map(|place| format!("{} {place}", if is_plain { "in" } else { "rendered from" }))
     }
 

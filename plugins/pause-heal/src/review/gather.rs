@@ -13,7 +13,7 @@ use gitops_shared::report::{Finding, Status};
 use gitops_shared::ui::Progress;
 use gitops_shared::{Error, Result, pause, words};
 use jiff::Timestamp;
-use rayon::prelude::*;
+
 use serde_json::Value;
 
 use super::fields::{Comparison, additions};
@@ -142,7 +142,9 @@ fn review_app(
         !is_hook(&manifest.object) && !manifest.object.name().is_empty() && !is_excluded(&manifest.object.id())
     };
     let mut read: Vec<(ObjectId, Result<ObjectReview>)> =
-        manifests.into_par_iter().filter(is_compared).map(|manifest| reader.declared(manifest)).collect();
+        gitops_shared::threads::each(&manifests.into_iter().filter(is_compared).collect::<Vec<_>>(), |manifest| {
+            reader.declared(manifest)
+        });
     let declared: HashSet<ObjectId> = read.iter().map(|(id, _)| id.clone()).collect();
     let rest = app.status.resources.iter().filter(|listed| !listed.hook && !declared.contains(&listed.id()));
     read.extend(

@@ -1,0 +1,28 @@
+//! Overlapping work that mostly waits for the API server. The thread pool has a thread a core,
+//! which is too few for that.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+/// Parsers recurse, and the deepest input that is accepted needs more than a default stack.
+pub const STACK: usize = 16 << 20;
+const AT_ONCE: usize = 6;
+
+/// The results in the order of the items.
+pub fn each<T: Sync, U: Send>(items: &[T], work: impl Fn(&T) -> U + Sync) -> Vec<U> {
+    let next = AtomicUsize::new(0);
+    let worker = || {
+        let indices = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        indices.map_while(|index| Some((index, work(items.get(index)?)))).collect::<Vec<_>>()
+    };
+    let mut results = std::thread::scope(|scope| {
+        let spawn = |_| std::thread::Builder::new().stack_size(STACK).spawn_scoped(scope, worker).ok();
+        let helpers: Vec<_> = (1..AT_ONCE.min(items.len())).filter_map(spawn).collect();
+        let mut results = worker();
+        for helper in helpers {
+            results.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        }
+        results
+    });
+    results.sort_by_key(|(index, _)| *index);
+    results.into_iter().map(|(_, result)| result).collect()
+}
