@@ -32,5 +32,8 @@ fn krew_installs_the_archive_and_every_plugin_runs_from_it() {
         );
     }
     let status = kubectl("gitops pause-heal status -o json").output().unwrap();
-    assert!(serde_json::from_slice::<serde_json::Value>(&status.stdout).unwrap()["data"]["pauses"].is_array());
+    assert!(
+        serde_json::from_slice::<serde_json::Value>(&status.stdout).unwrap()["data"]["pauses"].is_array(),
+        "{status:?}"
+    );
 }

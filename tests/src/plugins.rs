@@ -133,6 +133,8 @@ impl Outcome {
 
 impl std::fmt::Display for Outcome {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "--- exit {:?}, stderr:\n{}--- stdout:\n{}", self.code, self.stderr, self.stdout)
+        let results: String = self.document.list("/results").iter().map(|result| format!("{result}\n")).collect();
+        let stdout = if self.document.is_null() { &self.stdout } else { &results };
+        write!(f, "--- exit {:?}, stderr:\n{}--- stdout:\n{stdout}", self.code, self.stderr)
     }
 }

@@ -106,13 +106,23 @@ impl<'a> Catalog<'a> {
         let (live, mut apps) = (self.live().ok().flatten(), BTreeMap::new());
         if self.workspace.checkout().is_some() || !self.root_files.is_empty() {
             let renderer = self.new_renderer().without_workload_charts();
-            let inventory: Inventory =
-                Roots::find(self.workspace, &renderer, self.root_files, live)?.expand(&renderer, &View::WorkTree)?;
-            for node in inventory.distinct() {
-                let is_checked_out = std::iter::once(node)
-                    .chain(inventory.ancestors(node))
-                    .find_map(|node| node.manifest.origin.as_ref())
-                    .is_some_and(|origin| origin.tree.elsewhere.is_none());
+            let mut roots = Roots::find(self.workspace, &renderer, self.root_files, live)?;
+            let inventory = roots.expand(&renderer, &View::WorkTree)?;
+            // An app that no root applies may be applied by hand.
+            let mut by_hand = roots.unreached(&inventory);
+            by_hand.retain(|manifest| manifest.origin.as_ref().is_some_and(|origin| !is_shelved(&origin.file)));
+            let by_hand = Inventory::expand(&renderer, &by_hand, &View::WorkTree)?;
+            for (inventory, node) in [&inventory, &by_hand]
+                .into_iter()
+                .flat_map(|inventory| inventory.distinct().map(move |node| (inventory, node)))
+            {
+                let is_elsewhere =
+                    std::ptr::eq(inventory, &by_hand) && live.and_then(|live| live.parent(&node.id)).is_some();
+                let is_checked_out = !is_elsewhere
+                    && std::iter::once(node)
+                        .chain(inventory.ancestors(node))
+                        .find_map(|node| node.manifest.origin.as_ref())
+                        .is_some_and(|origin| origin.tree.elsewhere.is_none());
                 if let Some(spec) = node.spec.clone().filter(|_| is_checked_out) {
                     let app = KnownApp {
                         name: node.id.name.clone(),

@@ -22,6 +22,9 @@ use crate::{Error, Result};
 /// No real tree is this deep, but a chart that renders ever new names would be.
 const DEEPEST: usize = 32;
 
+/// Marks a root that no file declares.
+const ASSUMED: &str = "kubectl-gitops/assumed";
+
 /// One Application or ApplicationSet.
 pub struct Node {
     pub id: Owner,
@@ -57,6 +60,11 @@ impl Node {
             rendered: Arc::default(),
             patterns: Vec::new(),
         })
+    }
+
+    /// A root that we made up for a chart of Applications, since no file declares one.
+    pub fn is_assumed(&self) -> bool {
+        self.manifest.object.annotation(ASSUMED).is_some()
     }
 
     pub fn wave(&self) -> i64 {

@@ -197,7 +197,27 @@ fn infer(scan: &Scan, renderer: &Renderer) -> Result<Vec<Arc<Manifest>>> {
     };
     let outer = outermost(&inventory, |root| reached.roots_applying(&root.manifest).collect());
     let parents: Vec<_> = outer.into_iter().filter(is_parent).map(|root| root.manifest.clone()).collect();
-    Ok(if parents.is_empty() { in_use } else { parents })
+    Ok(if parents.is_empty() { [in_use, assumed_roots(scan, renderer)].concat() } else { parents })
+}
+
+/// A chart of Applications whose root is made with `argocd app create`, and so is in no file.
+fn assumed_roots(scan: &Scan, renderer: &Renderer) -> Vec<Arc<Manifest>> {
+    let Some((url, tree)) =
+        renderer.repositories.checkouts.first().and_then(|checkout| checkout.url().zip(checkout.tree().ok()))
+    else {
+        return Vec::new();
+    };
+    let folders: std::collections::BTreeSet<&str> =
+        scan.mentions.iter().filter(|file| !is_shelved(file)).filter_map(|file| tree.chart_around(file)).collect();
+    let root = |folder: &str| {
+        let name = Some(crate::repo::file_name(folder)).filter(|name| !name.is_empty()).unwrap_or("root");
+        let spec = json!({"source": {"repoURL": url, "path": folder}, "destination": {"name": "in-cluster", "namespace": renderer.namespace}});
+        let object = json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": {"name": name, "annotations": {super::ASSUMED: "true"}}, "spec": spec});
+        let origin =
+            join(folder, "Chart.yaml").map(|file| Origin { tree: tree.clone(), file, line: None, is_verbatim: false });
+        Arc::new(Manifest { object, origin })
+    };
+    folders.into_iter().map(root).collect()
 }
 
 fn spec_of(manifest: &Manifest) -> AppSpec {

@@ -32,11 +32,11 @@ impl Scan {
                     .map_or(true, |text| text.contains("argoproj.io/v1alpha1") && text.contains("Application"))
         };
         let mentions: Vec<String> = tree.files().par_iter().filter(is_manifest).filter(mentions_app).cloned().collect();
-        let is_template = |file: &str| {
-            file.match_indices("templates/").any(|(at, _)| tree.has_file(&format!("{}Chart.yaml", &file[..at])))
-        };
-        let files: Vec<_> =
-            mentions.par_iter().filter(|file| !is_template(file)).map(|file| renderer.read_file(tree, file)).collect();
+        let files: Vec<_> = mentions
+            .par_iter()
+            .filter(|file| tree.chart_around(file).is_none())
+            .map(|file| renderer.read_file(tree, file))
+            .collect();
 
         // A kustomize patch has the kind, but not the whole spec.
         let is_whole = |manifest: &&Arc<Manifest>| match AppKind::of(&manifest.object) {

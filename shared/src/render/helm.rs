@@ -91,9 +91,16 @@ fn invocation(job: &Job, home: Option<Home>) -> Result<Invocation> {
     let mut invocation = Invocation { release: or(&options.release_name, &job.app.name), ..Invocation::default() };
     let environment = job.environment();
 
+    // A leading `$name` names another source, and is no variable.
+    let is_reference =
+        |head: &str| head.strip_prefix('$').is_some_and(|name| !name.starts_with("ARGOCD_") && !name.starts_with('{'));
+    let expand_path = |path: &str| match path.split_once('/').filter(|(head, _)| is_reference(head)) {
+        Some((reference, rest)) => environment.expand(rest).map(|rest| format!("{reference}/{rest}")),
+        None => environment.expand(path),
+    };
     let explicit: Vec<&String> = options.value_files.iter().filter(|file| !has_wildcard(file)).collect();
     for file in &options.value_files {
-        let contents = read_named(job, home.as_ref(), &environment.expand(file)?, &explicit, &mut invocation.inputs)?;
+        let contents = read_named(job, home.as_ref(), &expand_path(file)?, &explicit, &mut invocation.inputs)?;
         if contents.as_ref().is_some_and(Vec::is_empty) && !options.ignore_missing_value_files {
             return Err(Error::failed(format!("the value file {file} does not exist"))
                 .id(VALUE_FILE_MISSING)
@@ -107,7 +114,7 @@ fn invocation(job: &Job, home: Option<Home>) -> Result<Invocation> {
     }
     for parameter in &options.file_parameters {
         if let Some(mut contents) =
-            read_named(job, home.as_ref(), &environment.expand(&parameter.path)?, &[], &mut invocation.inputs)?
+            read_named(job, home.as_ref(), &expand_path(&parameter.path)?, &[], &mut invocation.inputs)?
         {
             let missing = || {
                 Error::failed(format!("the file parameter {} does not exist", parameter.path)).id(VALUE_FILE_MISSING)

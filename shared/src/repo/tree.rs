@@ -106,6 +106,12 @@ impl Tree {
         self.files.binary_search_by(|file| file.as_str().cmp(&self.through_links(path))).is_ok()
     }
 
+    /// The folder of the chart that a file is a template of.
+    pub fn chart_around<'a>(&self, file: &'a str) -> Option<&'a str> {
+        let mut folders = file.match_indices("templates/").map(|(at, _)| &file[..at]);
+        folders.find(|folder| self.has_file(&format!("{folder}Chart.yaml"))).map(|folder| folder.trim_end_matches('/'))
+    }
+
     pub fn has_folder(&self, path: &str) -> bool {
         !self.files_in(&self.through_links(path)).is_empty()
     }

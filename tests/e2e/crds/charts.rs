@@ -15,11 +15,11 @@ fn publish(group: &Group, charts: &Charts, version: &str) -> std::path::PathBuf 
     let [main, templated, on, off] =
         ["Main", "Templated", "On", "Off"].map(|kind| yaml::to_string(&group.crd(kind, version, &["v1"], json!({}))));
     let dependencies =
-        ["on", "off"].map(|name| json!({"name": name, "version": "1.0.0", "condition": format!("{name}.enabled")}));
+        ["used", "spare"].map(|name| json!({"name": name, "version": "1.0.0", "condition": format!("{name}.enabled")}));
     let chart =
         json!({"apiVersion": "v2", "name": "operator", "version": version, "dependencies": dependencies}).to_string();
     let [on_chart, off_chart] =
-        ["on", "off"].map(|name| json!({"apiVersion": "v2", "name": name, "version": "1.0.0"}).to_string());
+        ["used", "spare"].map(|name| json!({"apiVersion": "v2", "name": name, "version": "1.0.0"}).to_string());
     charts.publish(
         "operator",
         version,
@@ -27,17 +27,17 @@ fn publish(group: &Group, charts: &Charts, version: &str) -> std::path::PathBuf 
             ("Chart.yaml", &chart),
             ("crds/main.yaml", &main),
             ("templates/crd.yaml", &format!("{{{{ if .Values.templated }}}}\n{templated}{{{{ end }}}}")),
-            ("charts/on/Chart.yaml", &on_chart),
-            ("charts/on/crds/crd.yaml", &on),
-            ("charts/off/Chart.yaml", &off_chart),
-            ("charts/off/crds/crd.yaml", &off),
+            ("charts/used/Chart.yaml", &on_chart),
+            ("charts/used/crds/crd.yaml", &on),
+            ("charts/spare/Chart.yaml", &off_chart),
+            ("charts/spare/crds/crd.yaml", &off),
         ],
     )
 }
 
 fn app(name: &str, charts: &Charts, version: &str, templated: bool) -> Value {
     let mut app = application(name, "default", &charts.url(), "", "default");
-    let helm = json!({"skipCrds": true, "valuesObject": {"off": {"enabled": false}, "templated": templated}});
+    let helm = json!({"skipCrds": true, "valuesObject": {"spare": {"enabled": false}, "templated": templated}});
     json_patch::merge(
         &mut app["spec"]["source"],
         &json!({"path": null, "chart": "operator", "targetRevision": version, "helm": helm}),

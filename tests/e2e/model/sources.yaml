@@ -49,7 +49,7 @@ without-crds: {path: charts/operator, helm: {skipCrds: true}}
 dependencies: {path: charts/umbrella}
 packaged: {repoURL: CHARTS_URL, path: null, chart: shop, targetRevision: 1.0.0, helm: {valueFiles: [prod.yaml]}}
 packaged-range: {repoURL: CHARTS_URL, path: null, chart: shop, targetRevision: "1.*"}
-registry: {repoURL: REGISTRY/charts, path: null, chart: shop, targetRevision: 1.2.0}
+registry-v3: {repoURL: REGISTRY/charts, path: null, chart: shop, targetRevision: 1.2.0}
 references:
   - {repoURL: CHARTS_URL, chart: shop, targetRevision: 2.0.0, helm: {valueFiles: [$own/values/b.yaml]}}
   - {repoURL: REPO_URL, targetRevision: main, ref: own}

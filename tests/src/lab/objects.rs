@@ -129,8 +129,14 @@ impl Lab {
 
     #[track_caller]
     pub fn wait_until_synced(&self, name: &str) {
+        let mut said = String::new();
         wait_until(&format!("{name} is synced"), || {
             let app = self.app(name);
+            // Shown only if the test fails.
+            if let Some(complaint) = app.complaint().filter(|complaint| *complaint != said) {
+                eprintln!("{name}: {complaint}");
+                said = complaint.to_owned();
+            }
             app.is_synced() && app.operation.is_none()
         });
     }

@@ -141,7 +141,12 @@ fn notes(row: &Row, name: &str, usual: &str) -> Vec<(Tone, String)> {
         .filter(|source| !is_only_lending(source))
         .map(|source| (Tone::Dim, location(source)))
         .collect();
-    if row.depth == 0 || row.kind == AppKind::ApplicationSet {
+    if row.assumed {
+        notes.push((
+            Tone::Warn,
+            "no file declares this root; it is assumed, since this chart holds Applications".into(),
+        ));
+    } else if row.depth == 0 || row.kind == AppKind::ApplicationSet {
         notes.extend(row.place.iter().map(|place| (Tone::Dim, format!("declared in {place}"))));
     }
     notes.extend(row.also_declared_by.iter().map(|other| {

@@ -43,6 +43,8 @@ pub struct Row {
     pub place: Option<Place>,
     /// Whether all that it deploys could be worked out.
     pub evaluated: Option<bool>,
+    /// No file declares this root; a chart of Applications implies it.
+    pub assumed: bool,
     pub resources: Option<usize>,
     /// The other apps and sets that declare it; for a self-managed root, itself.
     pub also_declared_by: Vec<String>,
@@ -134,8 +136,11 @@ impl Places<'_> {
             rows: Vec::new(),
         };
         for root in self.local.iter().flat_map(|inventory| inventory.roots()) {
-            let is_local =
-                if root.manifest.origin.is_some() { Some(true) } else { self.reads_checkout(root).then_some(false) };
+            let is_local = if root.manifest.origin.is_some() {
+                Some(!root.is_assumed())
+            } else {
+                self.reads_checkout(root).then_some(false)
+            };
             merge.add_tree(
                 ((!has_cluster).then_some(root.root), root.id.clone()),
                 is_local,
@@ -246,6 +251,7 @@ impl Merge<'_> {
                 .map(sources)
                 .unwrap_or_default(),
             place: declared.and_then(|node| node.manifest.place()),
+            assumed: declared.is_some_and(Node::is_assumed),
             evaluated: declared.map(|node| node.rendered.is_complete()),
             resources: declared
                 .filter(|node| node.rendered.is_complete())

@@ -9,7 +9,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
-use gotmpl::parse::{CommandNode, Expr, ListNode, Node};
+use gotmpl::parse::{CommandNode, Expr, ListNode, Node, Parser};
 use gotmpl::{FuncMap, MissingKey, Template, TemplateError, Value as Go};
 use serde_json::{Map, Value};
 
@@ -122,11 +122,10 @@ impl Templater {
             if MERGES_IN_PLACE.is_match(text) {
                 return Err(Error::unknown("a template that changes a dictionary in place is not evaluated"));
             }
+            let (mut tree, _definitions) = Parser::new(text, "{{", "}}").and_then(Parser::parse).map_err(explain)?;
+            print_as_go(&mut tree);
             let template =
                 Template::new("").missing_key(missing_key).funcs(FUNCTIONS.clone()).parse(text).map_err(explain)?;
-            let mut tree =
-                template.lookup("").cloned().ok_or_else(|| Error::unknown("an empty template is not evaluated"))?;
-            print_as_go(&mut tree);
             let template = template.add_parse_tree(AS_GO_PRINTS, tree);
             parsed.insert(text.to_owned(), template);
         }
