@@ -65,6 +65,10 @@ impl Backup {
         Ok(Self { folder: folder.map_err(|cause| Error::io("write to", &parent, cause).hint(advice))?.keep() })
     }
 
+    pub fn save_once(&self, name: &str, content: &[u8]) -> Result<()> {
+        if self.folder.join(file_name(name)).exists() { Ok(()) } else { self.save(name, content).map(drop) }
+    }
+
     /// Writes a file whole, and to disk, before returning.
     pub fn save(&self, name: &str, content: &[u8]) -> Result<PathBuf> {
         let path = self.folder.join(file_name(name));

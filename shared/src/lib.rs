@@ -29,7 +29,9 @@ pub mod selector;
 pub mod threads;
 pub mod ui;
 pub mod versions;
+pub mod web;
 pub mod words;
+pub mod workload;
 mod workspace;
 pub mod yaml;
 

@@ -22,6 +22,10 @@ impl<K: Hash + Eq, V: Clone> Memo<K, V> {
         cell.get_or_init(compute).clone()
     }
 
+    pub fn clear(&self) {
+        self.cells.lock().unwrap_or_else(PoisonError::into_inner).clear();
+    }
+
     pub fn forget(&self, key: &K) {
         self.cells.lock().unwrap_or_else(PoisonError::into_inner).remove(key);
     }

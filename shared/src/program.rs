@@ -58,23 +58,43 @@ pub fn run_with_input(command: &mut Command, input: &[u8], timeout: Duration) ->
     let (stdout, stderr) = (drain(child.stdout.take()), drain(child.stderr.take()));
 
     let deadline = Deadline::after(timeout);
-    let missed = || deadline.missed(&format!("{name} to finish")).into_kind(crate::ErrorKind::Unknown);
-    let status = loop {
-        let finished = child.wait_timeout(Duration::from_millis(100)).map_err(cannot_run)?;
-        let stop = interrupt::check().err().or_else(|| (finished.is_none() && deadline.has_passed()).then(missed));
+    let status = finish(&mut child, &name, deadline)?;
+    // A daemon that the child left behind, such as an SSH master, may keep a pipe open for ever.
+    let grace = Duration::from_secs(5);
+    let stdout = stdout.recv_timeout(deadline.remaining().max(grace)).map_err(|_| missed(&name, deadline))?;
+    let stderr = stderr.recv_timeout(if status.success() { grace / 100 } else { grace }).unwrap_or_default();
+    Ok(Output { status, stdout, stderr: String::from_utf8_lossy(&stderr).into_owned() })
+}
+
+/// Runs a command that may talk to the user. What it prints goes to stderr, since stdout is the report's.
+pub fn run_attached(command: &mut Command, timeout: Duration) -> Result<ExitStatus> {
+    let name = command.get_program().display().to_string();
+    let mut child = command
+        .stdout(std::io::stderr())
+        .spawn()
+        .map_err(|cause| Error::unknown(format!("cannot run {name}: {cause}")))?;
+    finish(&mut child, &name, Deadline::after(timeout))
+}
+
+fn missed(name: &str, deadline: Deadline) -> Error {
+    deadline.missed(&format!("{name} to finish")).into_kind(crate::ErrorKind::Unknown)
+}
+
+fn finish(child: &mut std::process::Child, name: &str, deadline: Deadline) -> Result<ExitStatus> {
+    let cannot_wait = |cause| Error::unknown(format!("cannot wait for {name}: {cause}"));
+    loop {
+        let finished = child.wait_timeout(Duration::from_millis(100)).map_err(cannot_wait)?;
+        let stop = interrupt::check()
+            .err()
+            .or_else(|| (finished.is_none() && deadline.has_passed()).then(|| missed(name, deadline)));
         if let Some(error) = stop {
-            child.kill().and_then(|()| child.wait()).map_err(cannot_run)?;
+            child.kill().and_then(|()| child.wait()).map_err(cannot_wait)?;
             return Err(error);
         }
         if let Some(status) = finished {
-            break status;
+            return Ok(status);
         }
-    };
-    // A daemon that the child left behind, such as an SSH master, may keep a pipe open for ever.
-    let grace = Duration::from_secs(5);
-    let stdout = stdout.recv_timeout(deadline.remaining().max(grace)).map_err(|_| missed())?;
-    let stderr = stderr.recv_timeout(if status.success() { grace / 100 } else { grace }).unwrap_or_default();
-    Ok(Output { status, stdout, stderr: String::from_utf8_lossy(&stderr).into_owned() })
+    }
 }
 
 fn drain(pipe: Option<impl Read + Send + 'static>) -> Receiver<Vec<u8>> {

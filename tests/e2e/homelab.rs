@@ -19,7 +19,8 @@ fn bootstrap_and_find_the_forgotten_node(rename: impl Fn(&str) -> String) {
     assert_eq!(gitops("bootstrap plan --root root-app.yaml").json().exits(0).ids("pending"), [("root", "root")]);
     gitops("bootstrap verify --root root-app.yaml").run().exits(1);
     assert_eq!(proxy.writes(), [""; 0]);
-    lab.with_rollouts(|| gitops("bootstrap apply --root root-app.yaml --yes").run().exits(0));
+    let applied = lab.with_rollouts(|| gitops("bootstrap apply --yes").json().exits(0));
+    assert_eq!(applied.results("changed").iter().filter(|result| result["check"].is_null()).count(), 4);
     let apps = lab.list(&Resource::APPLICATIONS, "argocd");
     assert_eq!(apps.len(), 17);
     assert!(
@@ -29,7 +30,8 @@ fn bootstrap_and_find_the_forgotten_node(rename: impl Fn(&str) -> String) {
 
     let writes = proxy.writes();
     assert_eq!(gitops("bootstrap apply --root root-app.yaml --yes").json().exits(0).ids("pass"), [("root", "root")]);
-    gitops("bootstrap verify --root root-app.yaml").run().exits(0);
+    gitops("bootstrap apply --yes").run().exits(0);
+    gitops("bootstrap verify").run().exits(0);
 
     let check = gitops("onboard-node check").json().exits(1);
     let found = |result: &&serde_json::Value| ["/id", "/subject", "/file"].map(|field| result.text(field).to_owned());

@@ -1,26 +1,30 @@
-//! `kubectl gitops bootstrap`: the steps that come before GitOps can take over.
+//! `kubectl gitops bootstrap`: the steps outside GitOps, as a runbook that runs and can be verified.
 
-mod apply;
-mod rollout;
-mod root;
+mod commands;
+mod init;
+mod objects;
+mod page;
+mod runbook;
+mod steps;
+mod world;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use gitops_shared::cli::{self, ClusterFlags, OutputFlags, Plugin, RepoFlags, Waivers, WriteFlags};
-use gitops_shared::cluster::{ArgoCd, Connector};
-use gitops_shared::inventory::read_root_file;
-use gitops_shared::procedure::{Mode, Runner, Step};
-use gitops_shared::report::Report;
+use gitops_shared::Result;
+use gitops_shared::cli::{self, BackupFlags, ClusterFlags, OutputFlags, Plugin, RepoFlags, Waivers, WriteFlags};
+use gitops_shared::config::Config;
+use gitops_shared::procedure::Mode;
+use gitops_shared::report::{Format, Report};
 use gitops_shared::ui::Ui;
-use gitops_shared::{Error, Result, Workspace, words};
 
-use self::root::RootStep;
-
-/// Apply the root app and wait for its children
+/// Run and verify the steps that come before GitOps
 #[derive(Parser)]
-#[command(version, after_help = "Example:\n  kubectl gitops bootstrap apply --root root-app.yaml")]
+#[command(version, mut_arg("output", |output| output.value_parser(cli::formats(&["text", "json", "markdown"]))), after_help = "Examples:
+  kubectl gitops bootstrap init
+  kubectl gitops bootstrap apply
+  kubectl gitops bootstrap apply --root root-app.yaml")]
 struct Bootstrap {
     #[command(subcommand)]
     command: Command,
@@ -33,8 +37,24 @@ struct Bootstrap {
     /// Leave this step out; repeatable
     #[arg(long, global = true, value_name = "STEP")]
     skip: Vec<String>,
+    /// Give a secret step's keys new values, or one of them; repeatable
+    #[arg(long, global = true, value_name = "STEP[:KEY]")]
+    rotate: Vec<String>,
+    /// Record that a manual step has been done; repeatable
+    #[arg(long, global = true, value_name = "STEP")]
+    confirm: Vec<String>,
+    /// Exit 1 on a warning too
+    #[arg(long, global = true)]
+    strict: bool,
     #[command(flatten)]
     write: WriteFlags,
+    /// Run the commands in gitops.yaml without asking
+    #[arg(long, global = true)]
+    allow_commands: bool,
+    #[command(flatten)]
+    waivers: Waivers,
+    #[command(flatten)]
+    backup: BackupFlags,
     #[command(flatten)]
     cluster: ClusterFlags,
     #[command(flatten)]
@@ -45,12 +65,23 @@ struct Bootstrap {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Show each step's state and diff; changes nothing
+    /// Write a runbook for this repository to gitops.yaml; needs no cluster
+    Init {
+        /// Use no network; charts and other repositories are not looked into
+        #[arg(long)]
+        offline: bool,
+        /// Accepted for scripts: init never uses a cluster
+        #[arg(long, hide = true)]
+        no_cluster: bool,
+    },
+    /// Show each step's state and diff, or with -o markdown the runbook as a page; changes nothing
     Plan,
     /// Do what is not done, asking before each change
     Apply,
     /// Exit 1 if any step is not done; changes nothing
     Verify,
+    /// Print the JSON Schema of gitops.yaml, for editors
+    Schema,
 }
 
 impl Plugin for Bootstrap {
@@ -61,54 +92,19 @@ impl Plugin for Bootstrap {
     }
 
     fn run(&self, ui: Ui, report: &mut Report) -> Result<()> {
-        let workspace = Workspace::open(&self.repo, false, self.cluster.timeout)?;
-        let config = &workspace.config;
-        let mut planned: Vec<(&str, Option<&str>, PathBuf)> = match self.root.as_slice() {
-            [] => config
-                .bootstrap
-                .iter()
-                .map(|step| (step.name.as_str(), step.why.as_deref(), config.file.resolve(&step.root.path)))
-                .collect(),
-            files => files.iter().map(|file| ("root", None, file.clone())).collect(),
-        };
-        if planned.is_empty() {
-            return Err(Error::usage("there is nothing to bootstrap")
-                .hint("name the root app's file with --root FILE, or add a `bootstrap` section to gitops.yaml"));
+        report.strict = self.strict;
+        match self.command {
+            Command::Init { offline, .. } => init::run(self, offline, ui, report),
+            Command::Plan if self.output.output == Format::Markdown => runbook::as_page(self, report),
+            Command::Plan => runbook::run(self, Mode::Plan, ui, report),
+            Command::Apply => runbook::run(self, if self.write.dry_run { Mode::Plan } else { Mode::Apply }, ui, report),
+            Command::Verify => runbook::run(self, Mode::Verify, ui, report),
+            Command::Schema => {
+                report.page.verbatim(&Config::schema());
+                report.set_data("schema", serde_json::from_str::<serde_json::Value>(&Config::schema()).ok());
+                Ok(())
+            }
         }
-        let names: Vec<&str> = planned.iter().map(|(name, ..)| *name).collect();
-        if let Some(unknown) = self.only.iter().chain(&self.skip).find(|typed| !names.contains(&typed.as_str())) {
-            return Err(Error::usage(format!("there is no step named {unknown}"))
-                .hint(format!("the steps are {}", words::some(&names, 12))));
-        }
-        let is_listed = |list: &[String], name: &str| list.iter().any(|listed| listed == name);
-        planned
-            .retain(|(name, ..)| (self.only.is_empty() || is_listed(&self.only, name)) && !is_listed(&self.skip, name));
-        // Every file is read before the first write.
-        let files = planned.iter().map(|(_, _, file)| read_root_file(&workspace, file)).collect::<Result<Vec<_>>>()?;
-
-        let argocd = ArgoCd::find(&Connector::new(&self.cluster)?)?;
-        report.context = Some(argocd.cluster.context.to_string());
-        let mut steps: Vec<RootStep> = planned
-            .iter()
-            .zip(files)
-            .map(|((name, why, _), manifests)| RootStep::new(&argocd, name, *why, manifests))
-            .collect();
-        let mode = match self.command {
-            Command::Plan => Mode::Plan,
-            Command::Apply => Mode::Apply,
-            Command::Verify => Mode::Verify,
-        };
-        let runner = Runner {
-            ui,
-            cluster: &argocd.cluster,
-            home: &argocd.cluster,
-            config,
-            flags: self.write,
-            waivers: &Waivers::default(),
-            timeout: self.cluster.timeout,
-            is_ordered: true,
-        };
-        runner.run(mode, &mut steps.iter_mut().map(|step| step as &mut dyn Step).collect::<Vec<_>>(), report).map(drop)
     }
 }
 

@@ -16,7 +16,7 @@ struct Procedure {
 const PROCEDURES: &[Procedure] = &[
     Procedure {
         name: "bootstrap",
-        about: "Apply the root app and wait for its children",
+        about: "Run and verify the steps that come before GitOps",
         tasks: &[("Bootstrap a cluster", "apply"), ("Verify a bootstrap", "verify")],
     },
     Procedure {

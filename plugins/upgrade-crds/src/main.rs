@@ -80,7 +80,8 @@ impl Plugin for UpgradeCrds {
         let workspace = Workspace::open(&self.repo, false, self.cluster.timeout)?;
         let restore = self.restore.as_deref().map(Restore::open).transpose().map_err(Error::into_usage)?;
         let connector = Connector::new(&self.cluster)?;
-        let (home, catalog) = (connector.home()?, Catalog::new(&workspace, &connector, &self.root));
+        let (home, catalog) =
+            (connector.home()?, std::sync::Arc::new(Catalog::new(&workspace, &connector, &self.root)));
         let options = Options {
             compares_only: self.check,
             migrates_storage: self.migrate_storage,

@@ -1,5 +1,7 @@
 //! From the command line to a set of CRDs for each cluster.
 
+use std::sync::Arc;
+
 use gitops_shared::argocd::AppName;
 use gitops_shared::cluster::Connector;
 use gitops_shared::crd::{self, Restore, Shipped, Surroundings, id};
@@ -20,7 +22,7 @@ pub fn gather<'a>(
     flags: &UpgradeCrds,
     ui: Ui,
     connector: &Connector,
-    catalog: &'a Catalog,
+    catalog: &Arc<Catalog<'a>>,
     restore: Option<&Restore>,
     report: &mut Report,
 ) -> Result<Vec<Set<'a>>> {
@@ -31,7 +33,7 @@ pub fn gather<'a>(
             restore.map(|restore| restore.crds.clone()).unwrap_or_default(),
         ]
         .concat();
-        vec![(Surroundings { cluster: connector.workloads()?, catalog, apps: Vec::new() }, shipped)]
+        vec![(Surroundings { cluster: connector.workloads()?, catalog: catalog.clone(), apps: Vec::new() }, shipped)]
     } else {
         of_apps(&chosen(flags, ui, catalog)?, ui, catalog, report)
     };
@@ -102,7 +104,7 @@ fn chosen<'a>(flags: &UpgradeCrds, ui: Ui, catalog: &'a Catalog) -> Result<Vec<&
     }
 }
 
-fn of_apps<'a>(apps: &[&KnownApp], ui: Ui, catalog: &'a Catalog, report: &mut Report) -> Vec<Set<'a>> {
+fn of_apps<'a>(apps: &[&KnownApp], ui: Ui, catalog: &Arc<Catalog<'a>>, report: &mut Report) -> Vec<Set<'a>> {
     if apps.is_empty() {
         report.page.say("No app has skipCrds.");
     }
@@ -135,7 +137,9 @@ fn of_apps<'a>(apps: &[&KnownApp], ui: Ui, catalog: &'a Catalog, report: &mut Re
                 around.apps.push(app.name.clone());
                 all.extend(shipped);
             }
-            None => sets.push((Surroundings { cluster, catalog, apps: vec![app.name.clone()] }, shipped)),
+            None => {
+                sets.push((Surroundings { cluster, catalog: catalog.clone(), apps: vec![app.name.clone()] }, shipped))
+            }
         }
     }
     sets

@@ -65,15 +65,37 @@ impl Project {
             .collect()
     }
 
+    /// What the project forbids of an app's spec, each with the JSON pointer of the field.
+    pub fn refusals(
+        &self,
+        app: &super::AppName,
+        spec: &super::AppSpec,
+        argocd_namespace: &str,
+        clusters: &[RegisteredCluster],
+    ) -> Vec<(&'static str, String)> {
+        let (sources, destination) = (spec.sources(), &spec.destination);
+        let pointer = if spec.has_multiple_sources() { "/spec/sources" } else { "/spec/source/repoURL" };
+        let denied = sources.iter().filter(|source| !self.permits_source(&source.repo_url));
+        let mut refusals: Vec<_> =
+            denied.map(|source| (pointer, format!("the repository {}", source.repo_url))).collect();
+        if self.permits_destination(destination, clusters) == Some(false) {
+            refusals.push((
+                "/spec/destination",
+                format!("the destination {} with namespace {:?}", destination.cluster(), destination.namespace),
+            ));
+        }
+        if ![argocd_namespace, &self.metadata.namespace].contains(&app.namespace.as_str())
+            && !self.permits_app_namespace(&app.namespace)
+        {
+            refusals.push(("/metadata/namespace", format!("Applications in namespace {}", app.namespace)));
+        }
+        refusals
+    }
+
     /// Here SSH and HTTPS spellings differ, as they do for Argo CD.
-    pub fn permits_source(&self, url: &str) -> bool {
-        let normal = |url: &str| {
-            let url = url.trim().to_lowercase();
-            let url = if url.contains("://") || !url.contains('@') { url } else { url.replacen(':', "/", 1) };
-            url.trim_start_matches("ssh://").trim_end_matches(".git").to_owned()
-        };
+    fn permits_source(&self, url: &str) -> bool {
         let matches = |pattern: &str| {
-            let (pattern, url) = (normal(pattern), normal(url));
+            let (pattern, url) = (super::normal_url(pattern), super::normal_url(url));
             let crosses_folders = pattern == "*" || pattern.contains("**") || !glob::has_wildcard(&pattern);
             if crosses_folders {
                 glob::matches(&pattern, &url)
@@ -86,7 +108,7 @@ impl Project {
         !is_denied && patterns.iter().any(|pattern| pattern.starts_with('!') || matches(pattern))
     }
 
-    pub fn permits_app_namespace(&self, namespace: &str) -> bool {
+    fn permits_app_namespace(&self, namespace: &str) -> bool {
         let patterns = &self.spec.source_namespaces;
         // A pattern between slashes is a regular expression.
         let matches = |pattern: &String| match pattern.strip_prefix('/').and_then(|rest| rest.strip_suffix('/')) {

@@ -114,6 +114,13 @@ pub struct DirectoryOptions {
     pub jsonnet: Value,
 }
 
+/// A URL as Argo CD compares it, where SSH never equals HTTPS.
+pub fn normal_url(url: &str) -> String {
+    let url = url.trim().to_lowercase();
+    let url = if url.contains("://") || !url.contains('@') { url } else { url.replacen(':', "/", 1) };
+    url.trim_start_matches("ssh://").trim_end_matches(".git").to_owned()
+}
+
 /// A repository's URL in one spelling for SSH and HTTPS alike: host and path, in lower case.
 pub fn repository_key(url: &str) -> String {
     let url = url.trim().replace('\\', "/");

@@ -131,17 +131,20 @@ impl Waivers {
 
     /// Turns a refusal that was waived into a warning.
     pub fn waive(&self, finding: Finding) -> Finding {
-        if !matches!(finding.status, Status::Fail | Status::Unknown) || !self.allows(&finding.id, &finding.subject) {
+        let id = finding.check.as_ref().unwrap_or(&finding.id);
+        if !matches!(finding.status, Status::Fail | Status::Unknown) || !self.allows(id, &finding.subject) {
             return finding;
         }
-        let message = format!("{} (allowed by --allow {})", finding.message, finding.id);
+        let message = format!("{} (allowed by --allow {id})", finding.message);
         Finding { status: Status::Warn, message, hint: None, ..finding }
     }
 
     /// Turns each accepted `unknown` into a `skip`.
     pub fn accept_unknowns(&self, findings: &mut [Finding]) {
         for finding in findings {
-            if finding.status == Status::Unknown && self.allows(&finding.id, &finding.subject) {
+            if finding.status == Status::Unknown
+                && self.allows(finding.check.as_ref().unwrap_or(&finding.id), &finding.subject)
+            {
                 *finding = self.waive(finding.clone()).with_status(Status::Skip);
             }
         }

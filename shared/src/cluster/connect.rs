@@ -57,6 +57,24 @@ impl Connector {
         }
     }
 
+    /// The `KUBECONFIG` under which another program reaches a cluster, by way of a file in `folder`
+    /// that only names the context. None inside a Pod, where there is one cluster.
+    pub fn kubeconfig_for(&self, cluster: &Cluster, folder: &std::path::Path) -> Result<Option<std::ffi::OsString>> {
+        if self.kubeconfig.is_none() {
+            return Ok(None);
+        }
+        let (first, content) = (
+            folder.join("kubeconfig"),
+            serde_json::json!({"apiVersion": "v1", "kind": "Config", "current-context": *cluster.context}),
+        );
+        crate::folders::replace_file(&first, content.to_string().as_bytes())?;
+        let paths = std::iter::once(first)
+            .chain(kubeconfig_paths(&self.flags).into_iter().filter_map(|path| std::path::absolute(path).ok()));
+        std::env::join_paths(paths)
+            .map(Some)
+            .map_err(|cause| Error::failed(format!("cannot pass the kubeconfig on: {cause}")))
+    }
+
     pub fn context_names(&self) -> Vec<String> {
         self.kubeconfig.iter().flat_map(|config| &config.contexts).map(|context| context.name.clone()).collect()
     }

@@ -83,6 +83,12 @@ impl Cluster {
             .map(|entry| entry.storage_hash.clone()))
     }
 
+    /// Call after anything that may have added kinds.
+    pub fn forget_all_discovery(&self) {
+        self.discovery.groups.clear();
+        self.discovery.everything.clear();
+    }
+
     /// Call after changing a CRD that serves this version.
     pub fn forget_discovery(&self, api_version: &str) {
         self.discovery.groups.forget(&api_version.to_owned());

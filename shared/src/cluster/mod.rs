@@ -2,6 +2,7 @@
 
 mod access;
 mod argocd;
+mod components;
 mod connect;
 mod discovery;
 mod objects;
@@ -9,14 +10,17 @@ mod operations;
 mod resource;
 mod takeover;
 mod transport;
+mod trust;
 mod webhooks;
 
 pub use self::argocd::ArgoCd;
+pub use self::components::{Component, Role};
 pub use self::connect::Connector;
 pub use self::objects::{Patch, Query, Write};
 pub use self::resource::{Address, Resource};
 pub use self::takeover::claims_taken_over;
 pub use self::transport::Cluster;
+pub use self::trust::{Distrust, Trust};
 pub use self::webhooks::{ServiceName, Webhook};
 
 /// The field manager of everything that the suite writes.

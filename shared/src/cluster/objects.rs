@@ -149,6 +149,13 @@ impl Cluster {
         self.json(&write_request(Method::POST, collection, "application/json", object, write))
     }
 
+    pub fn ensure_namespace(&self, name: &str) -> Result<()> {
+        let namespace = serde_json::json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+        self.create(&Resource::NAMESPACES.all_in(""), &namespace, Write::REAL)
+            .map(drop)
+            .or_else(|error| if error.is_conflict() { Ok(()) } else { Err(error) })
+    }
+
     /// Replaces an object whole. It must carry the resourceVersion that was read.
     pub fn replace<T: DeserializeOwned>(&self, address: &Address, object: &Value, write: Write) -> Result<T> {
         self.json(&write_request(Method::PUT, address, "application/json", object, write))

@@ -6,25 +6,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Address, Cluster, FIELD_MANAGER, Patch, Write};
-use crate::Result;
+use super::FIELD_MANAGER;
 use crate::object::Object;
-
-impl Cluster {
-    /// Applies `object` in the place of every earlier writer for which `is_replaced` holds.
-    pub fn apply_taking_over(
-        &self,
-        address: &Address,
-        object: &Value,
-        is_replaced: impl Fn(&str) -> bool,
-    ) -> Result<Value> {
-        self.update(address, |live| {
-            let claims = claims_taken_over(live.list("/metadata/managedFields"), &is_replaced);
-            Ok(claims.map(|claims| json!({"metadata": {"managedFields": claims}})))
-        })?;
-        self.patch(address, Patch::Apply(object), Write::REAL)
-    }
-}
 
 /// The managedFields with the replaced writers' claims merged into ours; none if there are none.
 pub fn claims_taken_over(claims: &[Value], is_replaced: impl Fn(&str) -> bool) -> Option<Vec<Value>> {

@@ -4,6 +4,7 @@ mod bootstrap;
 
 use std::path::{Path, PathBuf};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -19,10 +20,11 @@ pub const FILE_NAME: &str = "gitops.yaml";
 const VERSION: u64 = 1;
 
 /// The content of `gitops.yaml`.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Config {
     /// The version of this file's format.
+    #[schemars(extend("const" = VERSION))]
     pub version: u64,
     /// The only cluster that commands may write to.
     #[serde(default)]
@@ -34,7 +36,7 @@ pub struct Config {
     pub file: ConfigFile,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct ClusterGuard {
     /// The name of its kubeconfig context.
@@ -69,11 +71,24 @@ impl ConfigFile {
 }
 
 impl Config {
+    /// The JSON Schema, for editors.
+    pub fn schema() -> String {
+        format!(
+            "{:#}\n",
+            schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<Self>().as_value()
+        )
+    }
+
     pub fn load(given: Option<&Path>, checkout: Option<&Checkout>) -> Result<Self> {
         let path = given
             .map_or_else(|| checkout.map_or(Path::new(""), |checkout| &checkout.root).join(FILE_NAME), Path::to_owned);
-        if given.is_none() && !path.exists() {
-            if path.with_extension("yml").exists() {
+        // An Application may well be called gitops, and its file is none of ours.
+        let is_ours = |path: &Path| {
+            path.exists()
+                && !yaml::read(path).is_ok_and(|text| text.lines().any(|line| line.starts_with("apiVersion:")))
+        };
+        if given.is_none() && !is_ours(&path) {
+            if is_ours(&path.with_extension("yml")) {
                 return Err(Error::usage("found gitops.yml, but the file must be called gitops.yaml")
                     .hint("rename it, or name it with --config"));
             }
@@ -160,7 +175,22 @@ fn explain(error: &serde_path_to_error::Error<serde_json::Error>, file: &ConfigF
         other => other.to_string(),
     };
     let path: Vec<String> = error.path().iter().map(step).collect();
-    let cause = error.inner().to_string();
+    let mut cause = error.inner().to_string();
+    // What stands in the place of a key's source may be the secret itself.
+    if path.get(2..4).is_some_and(|steps| steps == ["secret", "keys"])
+        && (path.len() <= 5 || cause.starts_with("invalid"))
+        && !cause.starts_with("unknown field")
+    {
+        let is_key_of_map = file
+            .outline
+            .documents
+            .first()
+            .and_then(|document| document.find(&path))
+            .is_some_and(|node| matches!(node.shape, yaml::Shape::Map(_)));
+        if !is_key_of_map || !cause.starts_with("unknown variant") {
+            cause = "expected one source, such as {env: NAME}, {file: PATH}, {command: [WORDS]}, {prompt: true} or {generate: {}}".into();
+        }
+    }
     // serde says: unknown field `typed`, expected one of `a`, `b`.
     let mut quoted = cause.split('`').skip(1).step_by(2);
     let explained = match quoted.next() {
@@ -182,7 +212,11 @@ fn explain(error: &serde_path_to_error::Error<serde_json::Error>, file: &ConfigF
                 .replace("expected struct ", "expected a mapping for ")
                 .replace("sequence", "list");
             let error = Error::usage(format!("{}: {cause}", error.path()));
-            if cause.ends_with("expected a string") { error.hint("put the value in quotes") } else { error }
+            match () {
+                () if cause.ends_with("expected a string") => error.hint("put the value in quotes"),
+                () if cause.ends_with("expected a list") => error.hint("write it as a list: [first, second]"),
+                () => error,
+            }
         }
     };
     explained.at(file.place_of(&path))

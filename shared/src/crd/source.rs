@@ -1,7 +1,7 @@
 //! Where new CRDs come from: an app's chart, or files.
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -50,15 +50,11 @@ pub fn from_path(path: &Path, timeout: Duration) -> Result<Vec<Shipped>> {
     let crds = match () {
         () if name == "-" => in_text(&yaml::read_from(std::io::stdin(), "standard input")?, "standard input")?,
         () if is_packaged || path.join("Chart.yaml").is_file() => in_chart(path, timeout)?,
-        () if path.is_dir() => {
-            let mut files = Vec::new();
-            manifest_files(path, &mut files, 0)?;
-            files
-                .par_iter()
-                .map(|file| in_text(&yaml::read(file)?, &file.display().to_string()))
-                .collect::<Result<Vec<_>>>()?
-                .concat()
-        }
+        () if path.is_dir() => yaml::files_in(path, true)?
+            .par_iter()
+            .map(|file| in_text(&yaml::read(file)?, &file.display().to_string()))
+            .collect::<Result<Vec<_>>>()?
+            .concat(),
         () => in_text(&yaml::read(path)?, &name)?,
     };
     if crds.is_empty() {
@@ -69,31 +65,6 @@ pub fn from_path(path: &Path, timeout: Duration) -> Result<Vec<Shipped>> {
     } else {
         Ok(crds)
     }
-}
-
-fn manifest_files(folder: &Path, files: &mut Vec<PathBuf>, depth: usize) -> Result<()> {
-    let unreadable = |cause| Error::io("read", folder, cause);
-    let mut paths: Vec<PathBuf> = folder
-        .read_dir()
-        .map_err(unreadable)?
-        .map(|entry| Ok(entry?.path()))
-        .collect::<std::io::Result<_>>()
-        .map_err(unreadable)?;
-    paths.sort();
-    for path in
-        paths.into_iter().filter(|path| !path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")))
-    {
-        // The depth ends a loop of links.
-        if path.is_dir() && depth < 16 {
-            manifest_files(&path, files, depth + 1)?;
-        } else if path
-            .extension()
-            .is_some_and(|extension| ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known)))
-        {
-            files.push(path);
-        }
-    }
-    Ok(())
 }
 
 fn in_text(text: &str, file: &str) -> Result<Vec<Shipped>> {

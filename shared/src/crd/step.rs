@@ -32,7 +32,7 @@ pub struct Options {
 pub struct Surroundings<'a> {
     /// The cluster that gets the CRDs.
     pub cluster: Cluster,
-    pub catalog: &'a Catalog<'a>,
+    pub catalog: Arc<Catalog<'a>>,
     /// The apps whose CRDs these are. They are refreshed afterwards.
     pub apps: Vec<AppName>,
 }

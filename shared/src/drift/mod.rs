@@ -75,6 +75,41 @@ pub fn declared_changes(live: &Value, declared: &Value) -> Vec<Change> {
     found
 }
 
+/// How the spec of one of Argo CD's objects differs from its manifest's. Its controller drops zero
+/// values such as `prune: false`, so those are no difference.
+pub fn spec_changes(live: &Value, declared: &Value) -> Vec<Change> {
+    fn lean(value: &Value) -> Value {
+        let is_meant = |key: &str, value: &Value| {
+            !is_empty(value)
+                || !value.is_null() && ["automated", "enabled", "clusters"].contains(&key)
+                || !value["automated"].is_null()
+        };
+        match value {
+            // In values and list elements, a zero is the user's own.
+            Value::Object(map) => map
+                .iter()
+                .filter(|(key, value)| is_meant(key, value))
+                .map(|(key, value)| {
+                    (
+                        key.clone(),
+                        if ["valuesObject", "elements"].contains(&key.as_str()) { value.clone() } else { lean(value) },
+                    )
+                })
+                .collect(),
+            Value::Array(items) => items.iter().map(lean).collect(),
+            other => other.clone(),
+        }
+    }
+    let spec = |object: &Value| {
+        let mut spec = serde_json::json!({"spec": lean(&object["spec"])});
+        if object.kind() == "Application" && spec.at("/spec/project").is_null() {
+            set(&mut spec, &["spec", "project"], "default");
+        }
+        spec
+    };
+    changes(&spec(live), &spec(declared))
+}
+
 /// The JSON merge patch that turns one object into another.
 pub fn merge_patch(from: &Value, to: &Value) -> Value {
     let (Value::Object(old), Value::Object(new)) = (from, to) else { return to.clone() };
@@ -207,6 +242,17 @@ mod tests {
             described(&declared_changes(&live, &declared)),
             ["+ policy.automated: {}", r#"~ tag: "1000m" -> "1""#]
         );
+    }
+
+    #[test]
+    fn a_zero_value_that_the_controller_dropped_is_no_change_of_spec() {
+        let differs = |live: Value, declared: Value| {
+            !spec_changes(&json!({"spec": {"syncPolicy": live}}), &json!({"spec": {"syncPolicy": declared}})).is_empty()
+        };
+        let declared = json!({"automated": {"prune": false}});
+        assert!(!differs(json!({"automated": {}}), declared.clone()));
+        assert!(differs(json!({}), declared.clone()));
+        assert!(differs(json!({"automated": {"enabled": false}}), declared));
     }
 
     #[test]

@@ -1,18 +1,23 @@
 //! The tree of apps that git declares, expanded from its roots as Argo CD would.
 
 mod catalog;
+mod loose;
 mod roots;
 mod scan;
+mod secrets;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
 pub use self::catalog::{Catalog, KnownApp};
-pub use self::roots::{RootSource, Roots, read_root_file};
+pub use self::loose::{Loose, in_runbook, loose};
+pub use self::roots::{RootSource, Roots};
+pub use self::secrets::{MissingSecret, missing_secrets};
 use crate::argocd::generators::{self, MOST_APPS, PatternUse};
 use crate::argocd::{AppKind, AppName, AppSpec, Owner, sync_wave};
+use crate::drift::SyncStyle;
 use crate::object::{Object, typed};
 use crate::render::{Manifest, Origin, Rendered, Renderer};
 use crate::repo::View;
@@ -34,6 +39,8 @@ pub struct Node {
     /// Indices into the inventory's nodes.
     pub parent: Option<usize>,
     pub root: usize,
+    /// Which Argo CD it is taken to run in: roots share one unless their trees share a name.
+    pub installation: usize,
     pub children: Vec<usize>,
     /// The node of the same name that this tree already holds: a root that manages itself, a
     /// cycle, or an app declared twice. It is not expanded again.
@@ -55,6 +62,7 @@ impl Node {
             spec: None,
             parent,
             root,
+            installation: 0,
             children: Vec::new(),
             repeats: None,
             rendered: Arc::default(),
@@ -65,6 +73,25 @@ impl Node {
     /// A root that we made up for a chart of Applications, since no file declares one.
     pub fn is_assumed(&self) -> bool {
         self.manifest.object.annotation(ASSUMED).is_some()
+    }
+
+    /// The cluster that an app deploys to. Each root's own cluster is taken to be another.
+    pub fn cluster(&self) -> (Option<usize>, &str) {
+        match self.spec.as_ref().map(|spec| &spec.destination) {
+            Some(destination) if !destination.is_in_cluster() => (None, destination.cluster()),
+            _ => (Some(self.installation), "in-cluster"),
+        }
+    }
+
+    /// The manifests that are too large for the annotation in which a client-side sync keeps a copy.
+    pub fn oversized(&self) -> impl Iterator<Item = (&Arc<Manifest>, usize)> {
+        /// The API server's limit on an object's annotations.
+        const MOST_BYTES: usize = 256 << 10;
+        let is_client_side = |manifest: &&Arc<Manifest>| {
+            self.spec.as_ref().is_some_and(|spec| SyncStyle::of(spec, &manifest.object) == SyncStyle::ClientSide)
+        };
+        let sized = self.rendered.manifests.iter().map(|manifest| (manifest, json_size(&manifest.object)));
+        sized.filter(move |(manifest, size)| *size > MOST_BYTES && is_client_side(manifest))
     }
 
     pub fn wave(&self) -> i64 {
@@ -154,11 +181,34 @@ impl Inventory {
                 break;
             }
         }
-        Ok(Self { nodes })
+        let mut inventory = Self { nodes };
+        inventory.tell_installations_apart();
+        Ok(inventory)
+    }
+
+    /// One repository may serve several installations. That shows where two roots have one name,
+    /// or their trees have several in common; a single common name is more likely a mistake.
+    fn tell_installations_apart(&mut self) {
+        let mut names: Vec<HashSet<&Owner>> = vec![HashSet::new(); self.roots().count()];
+        self.nodes.iter().for_each(|node| names[node.root].extend([&node.id]));
+        let mut taken: HashSet<&Owner> = HashSet::new();
+        let are_apart = names.iter().enumerate().any(|(root, own)| {
+            let clashes = taken.contains(&self.nodes[root].id) && own.len() > 1 || own.intersection(&taken).count() > 1;
+            taken.extend(own);
+            clashes
+        });
+        self.nodes.iter_mut().filter(|_| are_apart).for_each(|node| node.installation = node.root);
     }
 
     pub fn roots(&self) -> impl Iterator<Item = &Node> {
         self.nodes.iter().take_while(|node| node.parent.is_none())
+    }
+
+    /// Every manifest that an app applies, with that app.
+    pub fn manifests(&self) -> impl Iterator<Item = (&Node, &Arc<Manifest>)> {
+        self.distinct()
+            .filter(|node| node.spec.is_some())
+            .flat_map(|node| node.rendered.manifests.iter().map(move |manifest| (node, manifest)))
     }
 
     /// Every app and set once.
@@ -173,5 +223,21 @@ impl Inventory {
     /// Where a node is declared: its own file, or that of the nearest ancestor that has one.
     pub fn place(&self, node: &Node) -> Option<Place> {
         node.manifest.place().or_else(|| self.ancestors(node).find_map(|ancestor| ancestor.manifest.place()))
+    }
+}
+
+/// The length of a value as Go writes it in JSON, near enough and without writing it.
+fn json_size(value: &serde_json::Value) -> usize {
+    use serde_json::Value;
+    let escaped = |byte: u8| match byte {
+        b'<' | b'>' | b'&' => 6,
+        b'"' | b'\\' | b'\n' | b'\t' | b'\r' => 2,
+        _ => 1,
+    };
+    match value {
+        Value::String(text) => 2 + text.bytes().map(escaped).sum::<usize>(),
+        Value::Array(items) => 1 + items.iter().map(|item| json_size(item) + 1).sum::<usize>(),
+        Value::Object(map) => 1 + map.iter().map(|(key, value)| key.len() + 4 + json_size(value)).sum::<usize>(),
+        _ => 4,
     }
 }

@@ -106,7 +106,7 @@ impl Roots {
 }
 
 /// Every object in a root's file, which need not be in a checkout.
-pub fn read_root_file(workspace: &Workspace, path: &Path) -> Result<Vec<Arc<Manifest>>> {
+fn read_root_file(workspace: &Workspace, path: &Path) -> Result<Vec<Arc<Manifest>>> {
     let inside = workspace
         .repositories
         .checkouts

@@ -33,6 +33,7 @@ pub trait Step {
     fn act(&mut self, context: &Context) -> Result<Vec<Finding>>;
 }
 
+#[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub ui: Ui,
     pub progress: &'a Progress,
@@ -59,6 +60,8 @@ pub struct Inspection {
     pub findings: Vec<Finding>,
     /// A result for each thing in a step that has several; `pending` where acting would change it.
     pub items: Vec<Finding>,
+    /// Acting begins with a question of its own, so the runner asks none.
+    pub asks_itself: bool,
     pub hint: Option<String>,
 }
 
@@ -70,6 +73,7 @@ impl Inspection {
             details: Vec::new(),
             findings: Vec::new(),
             items: Vec::new(),
+            asks_itself: false,
             hint: None,
         }
     }
@@ -160,7 +164,8 @@ impl Runner<'_> {
                         .drain(..)
                         .map(|finding| if self.ui.is_interactive() { finding.shown() } else { finding }),
                 );
-                if let Some(declined) = if state == State::Todo { self.ask(total)? } else { None } {
+                if let Some(declined) = if state == State::Todo && !seen.asks_itself { self.ask(total)? } else { None }
+                {
                     report.push(Finding::new(
                         Status::Skip,
                         step.name(),
@@ -202,7 +207,11 @@ impl Runner<'_> {
 
     fn preview(&self, step: &dyn Step, seen: &Inspection) {
         let mut page = Page::default();
-        page.line([]).say(Tone::Strong.of(format!("{} {}: {}", step.name(), step.subject(), seen.summary)));
+        page.line([]).say(Tone::Strong.of(format!(
+            "{}: {}",
+            crate::report::title(step.name(), &step.subject()),
+            seen.summary
+        )));
         if let Some(why) = step.why() {
             page.item("  why: ", why);
         }

@@ -9,11 +9,18 @@ use crate::object::{Labels, Object, set};
 use crate::repo::{Tree, join};
 use crate::{Error, Result, yaml};
 
-pub(super) fn file_in(tree: &Tree, folder: &str) -> Option<String> {
+pub fn file_in(tree: &Tree, folder: &str) -> Option<String> {
     ["kustomization.yaml", "kustomization.yml", "Kustomization"]
         .iter()
         .filter_map(|name| join(folder, name))
         .find(|file| tree.has_file(file))
+}
+
+/// The files that a folder's kustomization reads, its bases' included.
+pub fn files_needed_by(tree: &Tree, folder: &str) -> BTreeSet<String> {
+    let mut needs = Needs::default();
+    needs.follow(tree, folder, ".");
+    needs.files
 }
 
 /// What a kustomization and its bases need, found without running anything.

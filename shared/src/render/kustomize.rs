@@ -114,12 +114,18 @@ fn line_in(job: &Job, tree: &Arc<Tree>, file: &str, object: &Value) -> Option<u3
     alike.max_by_key(|source| source.object.name().len())?.origin.as_ref()?.line
 }
 
-/// Of Argo CD's build options, those that run no program from the repository are passed on.
-fn command(job: &Job, needs: &Needs) -> Result<Command> {
+/// `kustomize build`, or else `kubectl kustomize`.
+pub fn program() -> Result<Command> {
     let with = |name, verb| program::find(name).map(|command| (command, verb));
     let (mut command, verb) =
         with("kustomize", "build").or_else(|missing| with("kubectl", "kustomize").map_err(|_| missing))?;
     command.arg(verb);
+    Ok(command)
+}
+
+/// Of Argo CD's build options, those that run no program from the repository are passed on.
+fn command(job: &Job, needs: &Needs) -> Result<Command> {
+    let mut command = program()?;
     let settings = &job.renderer.settings;
     let options = settings.get("kustomize.buildOptions");
     if needs.inflates_charts && (options.contains("--enable-helm") || !settings.is_known) {

@@ -15,6 +15,8 @@ use serde_json::json;
 
 use self::charts::Charts;
 use self::environment::Environment;
+pub use self::kustomization::{file_in as kustomization_in, files_needed_by};
+pub use self::kustomize::program as kustomize_program;
 pub use self::manifest::{Manifest, Origin, Rendered};
 use crate::argocd::generators::{Files, Inputs};
 use crate::argocd::{Abilities, AppName, AppSpec, RegisteredCluster, Settings, Source};
@@ -87,6 +89,19 @@ impl Renderer {
         }
     }
 
+    /// A folder as an app with no options would render it.
+    pub fn render_folder(&self, tree: &Arc<Tree>, folder: &str) -> Arc<Rendered> {
+        let source = Source { path: folder.to_owned(), ..Source::default() };
+        let job = Job {
+            renderer: self,
+            app: &AppName::new(&self.namespace, "bootstrap"),
+            spec: &AppSpec::default(),
+            source,
+            view: &View::WorkTree,
+        };
+        job.run_in(tree.clone()).unwrap_or_else(|problem| Rendered::failed(problem).into())
+    }
+
     /// The objects in one file, as a directory source would read them.
     pub fn read_file(&self, tree: &Arc<Tree>, file: &str) -> Arc<Rendered> {
         self.parsed_files.get((identity(tree), file.to_owned()), || directory::read_file(self, tree, file).into())
@@ -112,11 +127,15 @@ fn identity(tree: &Arc<Tree>) -> usize {
 }
 
 impl Job<'_> {
-    fn run(mut self) -> Result<Arc<Rendered>> {
+    fn run(self) -> Result<Arc<Rendered>> {
         if self.source.is_packaged() {
             return helm::render_packaged(&self);
         }
         let tree = self.tree_of(&self.source)?;
+        self.run_in(tree)
+    }
+
+    fn run_in(mut self, tree: Arc<Tree>) -> Result<Arc<Rendered>> {
         let folder = self.folder(&tree)?;
         self.apply_override_files(&tree, &folder)?;
         let source = &self.source;

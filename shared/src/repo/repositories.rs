@@ -137,6 +137,23 @@ impl Repositories {
         })
     }
 
+    /// Whether a repository refuses a stranger. None where it could not be asked.
+    pub fn needs_login(&self, repo_url: &str) -> Option<bool> {
+        let empty = crate::folders::temporary().ok().filter(|_| !self.is_offline)?;
+        // With a home of its own, git has no credential helper, .netrc or URL rewrite.
+        let git = Git::new(empty.path(), self.timeout.min(Duration::from_secs(20)))
+            .with("HOME", empty.path())
+            .with("XDG_CONFIG_HOME", empty.path())
+            .with("GIT_ASKPASS", "");
+        match git.text(&["-c", "credential.helper=", "ls-remote", "--", operand(repo_url).ok()?, "HEAD"]) {
+            Ok(_) => Some(false),
+            Err(error) => ["could not read Username", "Authentication failed", "error: 401", "error: 403"]
+                .iter()
+                .any(|words| error.message.contains(words))
+                .then_some(true),
+        }
+    }
+
     /// Asks the remote how far a checkout is behind or ahead of the branch that it stands for.
     pub fn standing(&self, checkout: &Checkout) -> Result<Standing> {
         let url = checkout

@@ -13,6 +13,7 @@ use serde_json::{Map, Value, json};
 pub use self::markdown::escape as escape_markdown;
 pub use self::page::{Page, Span, Tone, plain};
 pub use self::sarif::RuleDescription;
+pub(crate) use self::text::title;
 use crate::{Error, ErrorKind, words};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -88,6 +89,9 @@ pub struct Finding {
     pub subject: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub context: Option<String>,
+    /// Which check spoke, where the id is a step's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub check: Option<String>,
     pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
@@ -108,6 +112,7 @@ impl Finding {
             status,
             subject: subject.to_string(),
             context: None,
+            check: None,
             message: message.into(),
             hint: None,
             place: None,

@@ -84,6 +84,11 @@ impl Page {
         self
     }
 
+    /// Text whose lines must stay as they are, such as a file.
+    pub fn verbatim(&mut self, text: &str) -> &mut Self {
+        text.lines().fold(self, |page, line| page.line([line.into()]))
+    }
+
     pub fn say(&mut self, body: impl Into<Span>) -> &mut Self {
         self.item("", body)
     }

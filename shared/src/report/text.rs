@@ -5,15 +5,17 @@ use crate::Error;
 
 const INDENT: &str = "        ";
 
+pub fn title(id: &str, subject: &str) -> String {
+    if subject.is_empty() || subject == id { id.to_owned() } else { format!("{id} {subject}") }
+}
+
 impl Page {
     pub fn finding(&mut self, finding: &Finding) -> &mut Self {
         let lead = finding.status.tone().of(format!("{:<8}", finding.status.label()));
-        let title = match finding.subject.as_str() {
-            "" => finding.id.clone(),
-            subject if subject == finding.id => finding.id.clone(),
-            subject => format!("{} {subject}", finding.id),
-        };
-        self.item(lead, format!("{title}: {}", finding.message));
+        let title = title(&finding.id, &finding.subject);
+        let check =
+            finding.check.iter().filter(|_| finding.status <= super::Status::Warn).map(|check| format!(" [{check}]"));
+        self.item(lead, format!("{title}: {}{}", finding.message, check.collect::<String>()));
         if let Some(place) = &finding.place {
             self.line([INDENT.into(), Tone::Dim.of(format!("at {place}"))]);
         }

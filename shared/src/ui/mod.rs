@@ -36,6 +36,11 @@ impl Ui {
         self.show(Page::default().say(text));
     }
 
+    /// Keeps spinners off the terminal while another program has it.
+    pub fn lend<T>(self, work: impl FnOnce() -> T) -> T {
+        progress::suspend(work)
+    }
+
     /// Shows what is being worked on or waited for, until the value is dropped.
     pub fn progress(self, message: &str) -> Progress {
         Progress::start(message)

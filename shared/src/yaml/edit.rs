@@ -318,7 +318,8 @@ fn quoted_like(old: &str, value: &Value, in_flow: bool) -> String {
     }
 }
 
-fn flow(value: &Value) -> String {
+/// A value on one line.
+pub fn flow(value: &Value) -> String {
     let scalar = |text: &str| {
         if reads_back_plain(text) && !text.contains([',', '[', ']', '{', '}', '?']) {
             text.to_owned()

@@ -6,7 +6,7 @@ mod outline;
 use serde_json::Value;
 use serde_saphyr::{Budget, DuplicateKeyPolicy, NonFiniteFloatPolicy, Options};
 
-pub use self::edit::Editor;
+pub use self::edit::{Editor, flow};
 pub use self::outline::{Node, Outline, Shape, pointer_of, pointer_steps};
 use crate::report::Place;
 use crate::{Error, Result};
@@ -33,6 +33,26 @@ pub fn decode(bytes: &[u8]) -> String {
 pub fn read(path: &std::path::Path) -> Result<String> {
     let file = std::fs::File::open(path).map_err(|cause| Error::io("read", path, cause))?;
     read_from(file, &path.display().to_string())
+}
+
+/// The YAML and JSON files of a folder on disk, in order, hidden ones aside.
+pub fn files_in(folder: &std::path::Path, is_recursive: bool) -> Result<Vec<std::path::PathBuf>> {
+    let is_visible =
+        |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
+    let walk = walkdir::WalkDir::new(folder)
+        .follow_links(true)
+        .max_depth(if is_recursive { usize::MAX } else { 1 })
+        .sort_by_file_name();
+    let entries = walk
+        .into_iter()
+        .filter_entry(is_visible)
+        .collect::<Result<Vec<_>, _>>()
+        .map_err(|cause| Error::io("read", folder, cause))?;
+    let is_manifest = |entry: &walkdir::DirEntry| {
+        entry.file_type().is_file()
+            && crate::repo::is_manifest_file(&entry.file_name().to_string_lossy().to_lowercase())
+    };
+    Ok(entries.into_iter().filter(is_manifest).map(walkdir::DirEntry::into_path).collect())
 }
 
 pub fn read_from(source: impl std::io::Read, name: &str) -> Result<String> {
@@ -73,7 +93,11 @@ pub fn documents(text: &str) -> Vec<Document<'_>> {
 
 impl Document<'_> {
     pub fn parse(&self, file: &str) -> Result<Value> {
-        self.parse_with(file, DuplicateKeyPolicy::LastWins)
+        let mut value = self.parse_with(file, DuplicateKeyPolicy::LastWins)?;
+        if has_boolean_key(&value) {
+            Outline::of(self.text).documents.iter().for_each(|node| read_boolean_keys(&mut value, node, self.text));
+        }
+        Ok(value)
     }
 
     /// For our own files, where a repeated key is a mistake that would hide the first.
@@ -117,6 +141,41 @@ impl Document<'_> {
             Error::failed(format!("invalid YAML: {}", crate::words::brief(cause, 200)))
         };
         error.at((!file.is_empty()).then(|| Place::line(file, line)))
+    }
+}
+
+fn as_boolean(key: &str) -> Option<&'static str> {
+    match key {
+        "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "True" | "TRUE" => Some("true"),
+        "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "False" | "FALSE" => Some("false"),
+        _ => None,
+    }
+}
+
+fn has_boolean_key(value: &Value) -> bool {
+    match value {
+        Value::Object(map) => map.iter().any(|(key, child)| as_boolean(key).is_some() || has_boolean_key(child)),
+        Value::Array(items) => items.iter().any(has_boolean_key),
+        _ => false,
+    }
+}
+
+/// Kubernetes reads an unquoted key such as `on` or `n` as a boolean too.
+fn read_boolean_keys(value: &mut Value, node: &Node, text: &str) {
+    match (value, &node.shape) {
+        (Value::Array(items), Shape::List(nodes)) => {
+            items.iter_mut().zip(nodes).for_each(|(item, node)| read_boolean_keys(item, node, text))
+        }
+        (Value::Object(map), Shape::Map(entries)) => {
+            for (key, node) in entries {
+                let (name, written) = (key.text().unwrap_or_default(), text.get(key.range.clone()).unwrap_or_default());
+                if let Some(mut child) = map.remove(name) {
+                    read_boolean_keys(&mut child, node, text);
+                    map.insert(as_boolean(written).unwrap_or(name).to_owned(), child);
+                }
+            }
+        }
+        _ => {}
     }
 }
 
@@ -190,6 +249,11 @@ mod tests {
             value,
             json!({"a": true, "b": 420, "c": "0644", "d": 1.1, "e": null, "k": 2, "80": "http", "v": "=", "t": "x"})
         );
+    }
+
+    #[test]
+    fn an_unquoted_key_can_be_a_boolean() {
+        assert_eq!(parse("on: 1\n'off': [{n: 2}]").unwrap(), json!({"true": 1, "off": [{"false": 2}]}));
     }
 
     #[test]

@@ -12,8 +12,8 @@ use super::Group;
 
 /// Of its four CRDs, one is templated and one is in a subchart that values can switch off.
 fn publish(group: &Group, charts: &Charts, version: &str) -> std::path::PathBuf {
-    let [main, templated, on, off] =
-        ["Main", "Templated", "On", "Off"].map(|kind| yaml::to_string(&group.crd(kind, version, &["v1"], json!({}))));
+    let [main, templated, on, off] = ["Main", "Templated", "On", "Off"]
+        .map(|kind| yaml::to_string(&group.crd(kind, version, &["v1"], super::text_fields(&["size"]))));
     let dependencies =
         ["used", "spare"].map(|name| json!({"name": name, "version": "1.0.0", "condition": format!("{name}.enabled")}));
     let chart =

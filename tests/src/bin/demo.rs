@@ -61,8 +61,8 @@ fn main() -> ExitCode {
 
 impl Demo {
     fn procedures(&self) -> Result<(), String> {
-        self.chapter("1. Bootstrap: apply the root app, and wait for each of its children.");
-        self.change("bootstrap apply --root root-app.yaml")?;
+        self.chapter("1. Bootstrap: the steps outside GitOps, then the root app and each of its children.");
+        self.change("bootstrap apply")?;
         self.kubectl("gitops bootstrap verify", 0)?;
 
         self.chapter("2. The tree of apps: checkout, remote and cluster side by side.");

@@ -19,6 +19,7 @@ use serde_json::json;
 
 pub use self::objects::{application, project};
 use self::processes::Processes;
+pub use self::startup::crds as argocd_crds;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Version {
@@ -66,6 +67,12 @@ impl Lab {
     /// A lab of the caller's own, for what others must not see: Nodes, settings, fixed names.
     pub fn start(version: Version, argocd: ArgoCd) -> Self {
         startup::start(version, argocd)
+    }
+
+    /// For a lab without Argo CD, once its CRDs and settings have been applied: there is no kubelet
+    /// to start it from its manifests.
+    pub fn start_controllers(&mut self) {
+        startup::start_controllers(self);
     }
 
     /// The lab that tests share. Each keeps to names of its own.

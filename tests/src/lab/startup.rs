@@ -119,7 +119,7 @@ fn start_kubernetes(version: Version) -> Lab {
 }
 
 /// Argo CD's own CRDs if `GITOPS_LAB_CRDS` names a folder of them, and else our small ones.
-fn crds(version: Version) -> Vec<Value> {
+pub fn crds(version: Version) -> Vec<Value> {
     let base = std::env::var_os("GITOPS_LAB_CRDS")
         .map_or_else(|| Path::new(env!("CARGO_MANIFEST_DIR")).join("crds"), PathBuf::from);
     let folder = base.join(format!("v{}", version.number()));
@@ -153,7 +153,7 @@ fn install_argocd(lab: &Lab) {
     lab.apply_object(&super::objects::project("default"));
 }
 
-fn start_controllers(lab: &mut Lab) {
+pub(super) fn start_controllers(lab: &mut Lab) {
     let (redis, repo) = (free_port(), free_port());
     let folder = lab.folder().to_owned();
     let mut redis_server = lab.command("redis-server");

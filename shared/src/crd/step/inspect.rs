@@ -175,7 +175,7 @@ impl UpgradeStep<'_> {
     }
 
     fn check(&self, plans: &mut [Plan], findings: &mut Vec<Finding>) -> Result<()> {
-        let (cluster, catalog) = (&self.around.cluster, self.around.catalog);
+        let (cluster, catalog) = (&self.around.cluster, &self.around.catalog);
         let changing: Vec<(usize, Crd, Crd)> = plans
             .iter()
             .enumerate()
@@ -257,7 +257,7 @@ impl UpgradeStep<'_> {
 
     /// Where a downgrade comes from two apps that ship one CRD, names both.
     fn who_ships(&self, plan: &Plan) -> String {
-        let (catalog, cluster) = (self.around.catalog, &self.around.cluster);
+        let (catalog, cluster) = (&*self.around.catalog, &self.around.cluster);
         let others = catalog.apps().into_iter().flatten().filter(|app| {
             app.spec.skips_crds() && !self.around.apps.contains(&app.name) && catalog.deploys_to(&app.spec, cluster)
         });

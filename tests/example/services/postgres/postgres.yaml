@@ -15,6 +15,10 @@ spec:
       containers:
         - name: postgres
           image: registry.example.com/postgres:17
+          env:
+            - name: POSTGRES_PASSWORD
+              valueFrom:
+                secretKeyRef: {name: postgres, key: password}
           ports:
             - {name: http, containerPort: 5432}
   volumeClaimTemplates:

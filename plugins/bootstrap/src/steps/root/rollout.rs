@@ -27,6 +27,14 @@ pub struct Member {
 }
 
 impl Member {
+    pub fn describe(&self, argocd_namespace: &str) -> String {
+        let label = self.id.name.short(argocd_namespace);
+        match &self.stage {
+            Stage::Coming(words) | Stage::Stuck(words) => format!("{label} ({words})"),
+            Stage::Ready | Stage::AwaitsManualSync => label,
+        }
+    }
+
     pub fn is_settled(&self) -> bool {
         matches!(self.stage, Stage::Ready | Stage::AwaitsManualSync)
     }

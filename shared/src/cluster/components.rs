@@ -1,0 +1,85 @@
+//! The workloads that Argo CD runs as, where it runs as any.
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::{ArgoCd, Query, Resource};
+use crate::Result;
+use crate::object::Object;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    ApplicationController,
+    RepoServer,
+    ApplicationSetController,
+    Redis,
+    Server,
+}
+
+impl Role {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ApplicationController => "application-controller",
+            Self::RepoServer => "repo-server",
+            Self::ApplicationSetController => "applicationset-controller",
+            Self::Redis => "redis",
+            Self::Server => "server",
+        }
+    }
+
+    fn of(workload: &Value) -> Option<Self> {
+        let name = workload
+            .label("app.kubernetes.io/name")
+            .filter(|name| name.starts_with("argocd"))
+            .unwrap_or(workload.name());
+        let is_argo_cd = name.contains("argo")
+            || name.contains("gitops")
+            || workload.label("app.kubernetes.io/part-of") == Some("argocd");
+        let is_other_server =
+            ["dex", "commit", "image-updater", "rollouts", "workflow"].iter().any(|word| name.contains(word));
+        let roles =
+            [Self::ApplicationController, Self::RepoServer, Self::ApplicationSetController, Self::Redis, Self::Server];
+        roles.into_iter().find(|role| is_argo_cd && !is_other_server && name.contains(role.name()))
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Component {
+    pub role: Role,
+    /// "Deployment argocd-server".
+    pub workload: String,
+    pub wanted: u64,
+    pub ready: u64,
+    pub image: String,
+    pub created: Option<Timestamp>,
+}
+
+impl Component {
+    pub fn of(workload: &Value) -> Option<Self> {
+        let (wanted, ready) = crate::workload::readiness(workload);
+        Some(Self {
+            role: Role::of(workload)?,
+            workload: format!("{} {}", workload.kind(), workload.name()),
+            wanted,
+            ready,
+            image: workload.text("/spec/template/spec/containers/0/image").to_owned(),
+            created: workload.text("/metadata/creationTimestamp").parse().ok(),
+        })
+    }
+}
+
+impl ArgoCd {
+    pub fn components(&self) -> Result<Vec<Component>> {
+        let mut components = Vec::new();
+        for resource in [Resource::STATEFUL_SETS, Resource::DEPLOYMENTS] {
+            let component = |mut workload: Value| {
+                // Items of a list of a built-in kind do not name it.
+                workload["kind"] = resource.kind.as_ref().into();
+                Component::of(&workload)
+            };
+            components.extend(self.cluster.list_map(&resource, &Query::in_namespace(&self.namespace), component)?);
+        }
+        components.sort_by_key(|component| component.role);
+        Ok(components)
+    }
+}

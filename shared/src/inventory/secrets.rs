@@ -1,0 +1,156 @@
+//! Secrets that Pods need and that nothing in git provides. After a rebuild, those Pods wait for ever.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{Inventory, Node};
+use crate::config::{Config, StepKind};
+use crate::object::Object;
+use crate::render::Manifest;
+use crate::workload::{pod_spec_pointer, required_secrets};
+
+pub struct MissingSecret<'a> {
+    pub namespace: &'a str,
+    pub name: &'a str,
+    pub keys: BTreeSet<&'a str>,
+    /// The first that needs it, and where it says so.
+    pub app: &'a Node,
+    pub manifest: &'a Arc<Manifest>,
+    pub pointer: String,
+    /// An app that deploys to its namespace could not be evaluated, and may provide it.
+    pub is_in_doubt: bool,
+}
+
+/// `by_hand` are manifests that the runbook applies.
+pub fn missing_secrets<'a>(
+    inventory: &'a Inventory,
+    config: &Config,
+    by_hand: &[Arc<Manifest>],
+) -> Vec<MissingSecret<'a>> {
+    let namespace_of = |node: &'a Node, object: &'a Value| {
+        Some(object.namespace()).filter(|own| !own.is_empty()).unwrap_or(node.default_namespace())
+    };
+    let mut needed: BTreeMap<_, MissingSecret> = BTreeMap::new();
+    for (app, manifest) in inventory.manifests() {
+        for (name, key, pointer) in required_secrets(&manifest.object) {
+            let namespace = namespace_of(app, &manifest.object);
+            let new =
+                || MissingSecret { namespace, name, keys: BTreeSet::new(), app, manifest, pointer, is_in_doubt: false };
+            needed.entry((app.cluster(), namespace, name)).or_insert_with(new).keys.extend(key);
+        }
+    }
+    if needed.is_empty() {
+        return Vec::new();
+    }
+    // Under no namespace are those that may reach into any.
+    let mut providers: HashMap<_, Vec<&Value>> = HashMap::new();
+    for (app, manifest) in inventory.manifests() {
+        let object = &manifest.object;
+        providers
+            .entry((app.cluster(), Some(namespace_of(app, object)).filter(|_| !spreads(object))))
+            .or_default()
+            .push(object);
+    }
+    let in_runbook = |missing: &MissingSecret| {
+        config.step_kinds().any(|kind| matches!(kind, StepKind::Secret(secret) if secret.name == missing.name && secret.namespace == missing.namespace))
+            || by_hand.iter().any(|manifest| ["", missing.namespace].contains(&manifest.object.namespace()) && provides(&manifest.object, missing.name))
+    };
+    let unevaluated: BTreeSet<_> = inventory
+        .distinct()
+        .filter(|node| !node.rendered.is_complete())
+        .map(|node| (node.cluster(), node.default_namespace()))
+        .collect();
+    let unprovided = |((cluster, namespace, name), missing): (_, MissingSecret<'a>)| {
+        let mut near =
+            [Some(namespace), None].into_iter().filter_map(|scope| providers.get(&(cluster, scope))).flatten();
+        (!near.any(|object| provides(object, name)) && !in_runbook(&missing))
+            .then(|| MissingSecret { is_in_doubt: unevaluated.contains(&(cluster, namespace)), ..missing })
+    };
+    needed.into_iter().filter_map(unprovided).collect()
+}
+
+fn spreads(object: &Value) -> bool {
+    let mut annotations = object
+        .entries("/metadata/annotations")
+        .chain(object.entries("/spec/secretTemplate/annotations"))
+        .chain(object.entries("/spec/template/metadata/annotations"));
+    ["ClusterExternalSecret", "ClusterSecret", "ClusterPolicy", "Bundle"].contains(&object.kind())
+        || annotations.any(|(key, _)| ["reflect", "replicat", "kubed"].iter().any(|word| key.contains(word)))
+}
+
+/// Operators make Secrets in too many ways to list, so any fair sign of one counts.
+fn provides(object: &Value, name: &str) -> bool {
+    let is_custom = object.group().contains('.')
+        && !object.group().ends_with(".k8s.io")
+        && object.group() != "monitoring.coreos.com";
+    let is_route = ["Route", "IngressRoute", "Middleware", "VirtualService", "Application"].contains(&object.kind())
+        || object.kind().ends_with("NetworkPolicy");
+    match object.kind() {
+        "Secret" | "SealedSecret" if !is_custom || object.name() == name => object.name() == name,
+        "ExternalSecret" => object.at("/spec/target/name").as_str().unwrap_or(object.name()) == name,
+        "Certificate" => object.text("/spec/secretName") == name,
+        "Role" | "ClusterRole" => {
+            object.list("/rules").iter().any(|rule| {
+                rule.texts("/resourceNames").any(|listed| listed == name)
+                    && rule.texts("/verbs").any(|verb| ["update", "patch", "create", "*"].contains(&verb))
+            }) || object.name().ends_with("secret-init")
+                && object.list("/rules").iter().any(|rule| rule.texts("/resourceNames").any(|listed| listed == name))
+        }
+        "Job" => pod_spec_pointer(object).is_some_and(|spec| {
+            object
+                .at(spec)
+                .list("/containers")
+                .iter()
+                .any(|container| mentions(&container["args"], name) || mentions(&container["command"], name))
+        }),
+        "Service" | "Ingress" => {
+            mentions(&object["metadata"]["annotations"], name)
+                || object.at("/metadata/annotations").to_string().contains("cert-manager.io/")
+                    && mentions(&object["spec"]["tls"], name)
+        }
+        _ if is_custom && !is_route && pod_spec_pointer(object).is_none() => {
+            let is_named_after_it = !object.name().is_empty()
+                && name.split_once(object.name()).is_some_and(|(before, after)| {
+                    (before.is_empty() || before.ends_with(['-', '.']))
+                        && (after.is_empty() || after.starts_with(['-', '.']))
+                });
+            is_named_after_it && object.kind() != "SealedSecret" || mentions(&object["spec"], name)
+        }
+        _ => false,
+    }
+}
+
+fn mentions(value: &Value, name: &str) -> bool {
+    match value {
+        Value::String(text) => text.split(|c: char| !c.is_alphanumeric() && !"-.".contains(c)).any(|word| word == name),
+        Value::Array(items) => items.iter().any(|item| mentions(item, name)),
+        Value::Object(map) => map.values().any(|item| mentions(item, name)),
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn operators_and_hooks_provide_secrets_too() {
+        let object = |api_version, kind, name, spec: Value| json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec});
+        let job = json!({"template": {"spec": {"containers": [{"args": ["create", "--secret-name=db-app"]}]}}});
+        for (object, expected) in [
+            (object("bitnami.com/v1alpha1", "SealedSecret", "db-app", json!({})), true),
+            (object("bitnami.com/v1alpha1", "SealedSecret", "db", json!({})), false),
+            (object("external-secrets.io/v1", "ExternalSecret", "db-app", json!({"target": {"name": "other"}})), false),
+            (object("postgresql.cnpg.io/v1", "Cluster", "db", json!({})), true),
+            (object("monitoring.coreos.com/v1", "PodMonitor", "db", json!({})), false),
+            (object("batch/v1", "Job", "hook", job), true),
+            (object("v1", "Service", "db-app", json!({})), false),
+        ] {
+            assert_eq!(provides(&object, "db-app"), expected, "{object}");
+        }
+    }
+}

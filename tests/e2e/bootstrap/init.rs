@@ -1,0 +1,41 @@
+//! `bootstrap init`.
+
+use gitops_shared::object::Object;
+use gitops_shared::yaml;
+use gitops_tests::example;
+use gitops_tests::lab::{Lab, application};
+use gitops_tests::plugins::Gitops;
+use serde_json::json;
+
+#[test]
+fn the_runbook_has_what_is_outside_gitops_and_is_never_overwritten() {
+    let repository = example::publish(Lab::bare());
+    let (written, init) = (repository.read("gitops.yaml"), || {
+        Gitops::new("bootstrap init --offline").in_folder(&repository.checkout).run()
+    });
+    init().exits(1).says("never overwritten").says("apply: {path: bootstrap/ingress-settings.yaml}");
+    assert_eq!(repository.read("gitops.yaml"), written);
+
+    repository.git(&["rm", "--quiet", "gitops.yaml"]);
+    let mut chart = application("metrics", "default", "https://charts.example.com", "", "metrics");
+    json_patch::merge(&mut chart["spec"]["source"], &json!({"chart": "metrics", "helm": {"skipCrds": true}}));
+    repository.write_object("apps/metrics.yaml", &chart);
+    repository.write("attic/old.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: old}\n");
+    init().exits(0);
+    let mut runbook = yaml::parse(&repository.read("gitops.yaml")).unwrap();
+    runbook["bootstrap"]
+        .as_array_mut()
+        .unwrap()
+        .iter_mut()
+        .for_each(|step| assert!(!step.as_object_mut().unwrap().remove("why").unwrap().text("").is_empty()));
+    assert_eq!(
+        runbook["bootstrap"],
+        json!([
+            {"name": "ingress-settings", "apply": {"path": "bootstrap/ingress-settings.yaml"}},
+            {"name": "metrics-crds", "crds": {"app": "metrics"}},
+            {"name": "postgres-secret", "secret": {"namespace": "postgres", "name": "postgres", "keys": {"password": {"env": "POSTGRES_PASSWORD"}}}},
+            {"name": "root", "root": {"path": "root-app.yaml"}},
+        ])
+    );
+    Gitops::new("bootstrap plan -o markdown").in_folder(&repository.checkout).run().exits(0);
+}
