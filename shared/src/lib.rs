@@ -19,6 +19,7 @@ pub mod interrupt;
 pub mod inventory;
 pub mod memo;
 pub mod object;
+pub mod onboard;
 pub mod pause;
 pub mod procedure;
 pub mod program;

@@ -40,6 +40,14 @@ impl Workspace {
         Ok(Self { repositories: Arc::new(Repositories::new(checkouts, is_offline, timeout)), config })
     }
 
+    /// The same checkouts, to be read afresh after files or the remote have changed.
+    pub fn reopened(&self) -> Result<Arc<Repositories>> {
+        let Repositories { checkouts, is_offline, timeout, .. } = &*self.repositories;
+        let checkouts =
+            checkouts.iter().map(|checkout| checkout.reopened(*timeout).map(Arc::new)).collect::<Result<_>>()?;
+        Ok(Arc::new(Repositories::new(checkouts, *is_offline, *timeout)))
+    }
+
     /// The first checkout, which places and `gitops.yaml` refer to.
     pub fn checkout(&self) -> Option<&Arc<Checkout>> {
         self.repositories.checkouts.first()

@@ -40,6 +40,7 @@ fn bootstrap_and_find_the_forgotten_node(rename: impl Fn(&str) -> String) {
         ("repo-entry", "apps/node-monitors.yaml"),
         ("repo-entry", "catalog.yaml"),
         ("application", ""),
+        ("monitor", ""),
     ];
     let mut expected = expected.map(|(id, file)| [id.to_owned(), rename(FORGOTTEN_NODE), rename(file)]);
     let mut failed: Vec<_> = check.results("fail").iter().map(found).collect();

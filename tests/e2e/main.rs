@@ -7,4 +7,5 @@ mod first_use;
 mod homelab;
 mod install;
 mod model;
+mod onboarding;
 mod pausing;

@@ -30,6 +30,10 @@ pub enum Fault {
     /// The server acts on the request, but its answer is lost.
     CutAfter,
     Status(u16),
+    /// A stand-in answers in the server's place.
+    Answer(&'static str),
+    /// No answer comes for longer than anyone waits.
+    Stall,
 }
 
 pub struct Proxy {
@@ -72,6 +76,11 @@ impl Proxy {
                 Some(Fault::CutBefore) => return None,
                 Some(Fault::Status(status)) => {
                     return Some(response(status, br#"{"kind": "Status", "message": "injected"}"#.to_vec()));
+                }
+                Some(Fault::Answer(body)) => return Some(response(200, body.into())),
+                Some(Fault::Stall) => {
+                    std::thread::sleep(std::time::Duration::from_secs(60));
+                    return None;
                 }
                 Some(Fault::CutAfter) | None => {}
             }

@@ -2,7 +2,7 @@
 
 use gitops_shared::cluster::Connector;
 use gitops_shared::config::{StepConfig, StepKind};
-use gitops_shared::procedure::{Context, Inspection, Mode, Runner, State, Step};
+use gitops_shared::procedure::{Clusters, Context, Inspection, Mode, Runner, State, Step};
 use gitops_shared::report::{Finding, Place, Report, Status};
 use gitops_shared::ui::Ui;
 use gitops_shared::{Error, ErrorKind, Result, Workspace, crd, words};
@@ -105,8 +105,7 @@ pub fn run(flags: &Bootstrap, mode: Mode, ui: Ui, report: &mut Report) -> Result
     check_inputs(&mut steps, mode, ui, report)?;
     let runner = Runner {
         ui,
-        cluster: &world.cluster,
-        home: &world.cluster,
+        clusters: Clusters::only(&world.cluster),
         config: &workspace.config,
         flags: flags.write,
         waivers: &flags.waivers,

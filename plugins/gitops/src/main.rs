@@ -31,8 +31,13 @@ const PROCEDURES: &[Procedure] = &[
     },
     Procedure {
         name: "onboard-node",
-        about: "Find nodes that the repository forgot",
-        tasks: &[("Find forgotten nodes", "check")],
+        about: "Find nodes that the repository forgot, and add them",
+        tasks: &[("Find forgotten nodes", "check"), ("Onboard a node", "add")],
+    },
+    Procedure {
+        name: "onboard-cluster",
+        about: "Preview and onboard a cluster that Argo CD deploys to",
+        tasks: &[("Check every cluster", "check"), ("Onboard a cluster", "add")],
     },
     Procedure {
         name: "audit",
@@ -111,7 +116,7 @@ fn wants_json(arguments: &[OsString]) -> bool {
 
 fn help(spelling: &str) -> String {
     let procedures: String =
-        PROCEDURES.iter().map(|procedure| format!("  {:<14}{}\n", procedure.name, procedure.about)).collect();
+        PROCEDURES.iter().map(|procedure| format!("  {:<17}{}\n", procedure.name, procedure.about)).collect();
     format!(
         "{}\n\nUsage: {spelling} PROCEDURE [ARGUMENTS]\n\nProcedures:\n{procedures}\n\
          `{spelling} PROCEDURE --help` says more about one.\nOn a terminal, `{spelling}` alone opens a menu.\n",

@@ -1,54 +1,94 @@
 //! `kubectl gitops onboard-node`: an omission is not drift, so everything stays green. This finds it.
 
-mod checklist;
-mod findings;
-mod names;
-mod traces;
+mod add;
+mod daemons;
+mod extras;
+mod metrics;
+mod monitors;
+mod nodes;
+mod prometheus;
+mod survey;
 
-use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use gitops_shared::cli::{self, ClusterFlags, OutputFlags, Plugin, RepoFlags};
-use gitops_shared::cluster::{ArgoCd, Connector, Query, Resource};
-use gitops_shared::object::Object;
-use gitops_shared::report::{Finding, Report, Status};
+use gitops_shared::Result;
+use gitops_shared::cli::{self, ClusterFlags, OutputFlags, Plugin, Reach, RepoFlags, Waivers, WriteFlags};
+use gitops_shared::onboard::{self, AddOptions, Fleet};
+use gitops_shared::report::Report;
 use gitops_shared::ui::Ui;
-use gitops_shared::{Error, Result, Workspace, words};
-use serde_json::{Value, json};
 
-use self::checklist::{Fleet, Member};
-use self::names::Names;
+use self::prometheus::PrometheusFlags;
+use self::survey::{Session, Survey};
 
-/// Find nodes that the repository forgot
+/// Find nodes that the repository forgot, and add them
 #[derive(Parser)]
-#[command(version)]
+#[command(
+    version,
+    after_help = "Examples:
+  kubectl gitops onboard-node check
+  kubectl gitops onboard-node add node-4 --like node-3 --wait"
+)]
 struct OnboardNode {
     #[command(subcommand)]
     command: Command,
+    /// Learn from this node alone, and require all of its files and entries
+    #[arg(long, global = true, value_name = "NODE")]
+    like: Option<String>,
+    /// Exit 1 on a warning too
+    #[arg(long, global = true)]
+    strict: bool,
+    #[command(flatten)]
+    prometheus: PrometheusFlags,
+    #[command(flatten)]
+    write: WriteFlags,
+    #[command(flatten)]
+    waivers: Waivers,
     #[command(flatten)]
     cluster: ClusterFlags,
     #[command(flatten)]
     repo: RepoFlags,
+    #[command(flatten)]
+    reach: Reach,
     #[command(flatten)]
     output: OutputFlags,
 }
 
 #[derive(Subcommand)]
 enum Command {
-    /// Compare nodes with their siblings: files, list entries and Applications
+    /// Compare nodes with their siblings, layer by layer; changes nothing
     Check {
         /// The nodes to check [default: all]
-        #[arg(value_name = "NODE", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+        #[arg(value_name = "NODE")]
         nodes: Vec<String>,
-        /// Compare with this node, and require all that it has
-        #[arg(long, value_name = "NODE")]
-        like: Option<String>,
-        /// Exit 1 on a warning too
-        #[arg(long)]
-        strict: bool,
     },
+    /// Copy a sibling's files and list entries for a node; never pushes
+    Add {
+        /// It need not have joined yet
+        #[arg(value_name = "NODE")]
+        node: Option<String>,
+        #[command(flatten)]
+        options: AddOptions,
+        /// Then follow the layers until all are green
+        #[arg(long)]
+        wait: bool,
+    },
+    /// Write what is learned to the `nodes` section of gitops.yaml
+    Init,
 }
+
+const LAYERS: [&str; 10] = [
+    "node-ready",
+    "daemon-pods",
+    "labels",
+    "repo-file",
+    "repo-entry",
+    "pushed",
+    "application",
+    "resource",
+    "monitor",
+    "metrics",
+];
 
 impl Plugin for OnboardNode {
     const NAME: &'static str = "onboard-node";
@@ -58,95 +98,28 @@ impl Plugin for OnboardNode {
     }
 
     fn run(&self, ui: Ui, report: &mut Report) -> Result<()> {
-        let Command::Check { nodes: named, like, strict } = &self.command;
-        report.strict = *strict;
-        let workspace = Workspace::open(&self.repo, false, self.cluster.timeout)?;
-        let connector = Connector::new(&self.cluster)?;
-        let (argocd, cluster) = (ArgoCd::find(&connector)?, connector.workloads()?);
-        let tree = workspace.require_checkout()?.tree()?;
-        report.context = Some(cluster.context.to_string());
-
-        let _progress = ui.progress("reading nodes, apps and the checkout");
-        // A Node's status lists every image on it, which is most of its size.
-        let narrow = |node: Value| {
-            let kept = json!({"metadata": {"labels": node.at("/metadata/labels")}, "spec": node["spec"], "status": {"conditions": node.at("/status/conditions")}});
-            Some((node.name().to_owned(), Some(kept)))
-        };
-        let mut nodes: BTreeMap<String, Option<Value>> =
-            cluster.list_map(&Resource::NODES, &Query::default().cached(), narrow)?.into_iter().collect();
-        if let Some(like) = like.as_ref().filter(|like| !nodes.contains_key(*like)) {
-            let near = words::nearest(like, nodes.keys().map(String::as_str));
-            return Err(Error::usage(format!("--like {like}: there is no such node"))
-                .hint(near.map_or("kubectl get nodes".to_owned(), |near| format!("did you mean {near}?"))));
-        }
-        for name in named {
-            nodes.entry(name.clone()).or_default();
-        }
-        let names = Names::new(nodes.keys().cloned().collect())?;
-        let survey = traces::survey(&names, &tree, argocd.app_names()?.iter().map(|app| app.name.as_str()));
-        report.results.extend(
-            survey
-                .unreadable
-                .iter()
-                .map(|error| Finding::from_error("repo-entry", "", error).with_status(Status::Unknown)),
-        );
-
-        let members: Vec<Member> = nodes
-            .iter()
-            .zip(&survey.by_node)
-            .map(|((name, node), traces)| Member { name, roles: roles(node.as_ref()), traces })
-            .collect();
-        let (fleet, like) = (Fleet::new(&members), members.iter().find(|member| Some(member.name) == like.as_deref()));
-        let mut complete = Vec::new();
-        for member in members.iter().filter(|member| named.is_empty() || named.iter().any(|name| name == member.name)) {
-            let mut found = vec![findings::readiness(member.name, nodes[member.name].as_ref())];
-            match fleet.checklist(member, like) {
-                Some(checklist) => {
-                    found.extend(findings::compare(member, &checklist));
-                    match found[1..].iter().all(|finding| finding.status == Status::Pass) {
-                        true => complete.push(member.name),
-                        false => findings::draw(&mut report.page, member, &checklist, &found[1..]),
-                    }
-                }
-                // Many clusters declare nothing per node, which is no gap unless someone asks.
-                None if named.is_empty() => found.push(
-                    Finding::new(
-                        Status::Skip,
-                        "repo-file",
-                        member.name,
-                        "no sibling has anything per node to compare with",
-                    )
-                    .shown(),
-                ),
-                None => found.push(
-                    Finding::new(
-                        Status::Unknown,
-                        "repo-file",
-                        member.name,
-                        "there is no onboarded sibling to learn from",
-                    )
-                    .hint("name one with --like NODE"),
-                ),
+        report.strict = self.strict;
+        self.waivers.check_ids(&LAYERS)?;
+        let session = Session::open(self, ui)?;
+        report.context = session.clusters.as_ref().map(|(_, nodes)| nodes.context.to_string());
+        let workspace = session.workspace()?;
+        match &self.command {
+            Command::Check { nodes } => {
+                let survey = Survey::gather(&session, &workspace, nodes)?;
+                let fleet = Fleet::new(&survey.roll.members, survey.roll.config);
+                onboard::present(survey.sheets(&fleet, nodes), !nodes.is_empty(), report);
+                report.results.extend(survey.remarks(nodes));
             }
-            report.results.extend(
-                found.into_iter().map(|finding| if finding.status == Status::Pass { finding.shown() } else { finding }),
-            );
+            Command::Add { node, options, wait } => {
+                add::run(&session, &workspace, node.as_ref(), options, *wait, report)?
+            }
+            Command::Init => {
+                onboard::init(&Survey::gather(&session, &workspace, &[])?.roll, &workspace, self.write.dry_run, report)?
+            }
         }
-        if !complete.is_empty() {
-            report.page.gap().say(format!("Nothing is missing for {}.", words::some(complete, 8)));
-        } else if report.page.is_empty() && named.is_empty() {
-            report.page.say(format!(
-                "The repository declares nothing that the cluster's {} share.",
-                words::count(nodes.len(), "node")
-            ));
-        }
+        self.waivers.accept_unknowns(&mut report.results);
         Ok(())
     }
-}
-
-fn roles(node: Option<&Value>) -> Vec<&str> {
-    let labels = node.into_iter().flat_map(|node| node.entries("/metadata/labels"));
-    labels.filter_map(|(key, _)| key.strip_prefix("node-role.kubernetes.io/")).collect()
 }
 
 fn main() -> ExitCode {

@@ -61,7 +61,9 @@ enum Command {
         request: PauseOptions,
     },
     /// Show what will be reverted, save it, and let Argo CD heal
-    #[command(after_help = "--allow takes immutable-field, secret-edit, running-hook, destination and unreadable.")]
+    #[command(
+        after_help = "--allow takes immutable-field, secret-edit, sync-refused, not-pushed, running-hook, destination and unreadable."
+    )]
     Resume {
         /// NAME or NAMESPACE/NAME
         #[arg(value_name = "APP")]
@@ -179,6 +181,8 @@ impl Plugin for PauseHeal {
         self.waivers.check_ids(&[
             review::IMMUTABLE_FIELD,
             review::SECRET_EDIT,
+            review::SYNC_REFUSED,
+            review::NOT_PUSHED,
             syncs::RUNNING_HOOK,
             review::DESTINATION,
             review::UNREADABLE,

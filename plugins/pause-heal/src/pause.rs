@@ -33,6 +33,8 @@ pub struct PauseStep<'a> {
     /// Set by the first inspection.
     pub terms: Option<Terms>,
     is_new: bool,
+    /// How an earlier pause of the app changes what was asked for.
+    remark: Option<&'static str>,
     /// The end is counted from now, and so from the write and not from the preview.
     lasts: Option<Duration>,
     rights: RefCell<BTreeMap<Carrier, bool>>,
@@ -47,6 +49,7 @@ impl<'a> PauseStep<'a> {
             options: options.clone(),
             terms: None,
             is_new: true,
+            remark: None,
             lasts: None,
             rights: RefCell::default(),
         }
@@ -88,8 +91,21 @@ impl<'a> PauseStep<'a> {
                 Error::usage("a timed pause lasts at most 360d").hint("pause it without --for, to hold until resumed")
             );
         }
-        let reason = Some(earlier.reason.clone()).filter(|reason| !reason.is_empty()).or(self.options.reason.clone());
-        Ok(Terms { until, reason: reason.unwrap_or_default(), ..earlier.clone() })
+        self.remark = match (earlier.until, until, self.options.length) {
+            (Some(_), None, _) => Some("it had an end, and without --for it now has none"),
+            (before, after, Some(_)) if before == after => {
+                Some("--for was not applied: it is paused for longer already, and a pause is never shortened")
+            }
+            _ => None,
+        };
+        let added = self.options.reason.iter().filter(|reason| !earlier.reason.contains(reason.as_str()));
+        let reasons: Vec<&str> = [&earlier.reason]
+            .into_iter()
+            .chain(added)
+            .map(String::as_str)
+            .filter(|reason| !reason.is_empty())
+            .collect();
+        Ok(Terms { until, reason: reasons.join("; "), ..earlier.clone() })
     }
 
     /// Brings the holds up to date with the survey. Says whether they changed.
@@ -310,22 +326,21 @@ impl Step for PauseStep<'_> {
         }
         if context.is_first_look {
             let effects = terms.holds.iter().flat_map(|hold| plan::side_effects(&survey, hold, &terms.holds));
-            inspection
-                .findings
-                .extend(effects.map(|(id, effect)| Finding::new(Status::Warn, id, self.subject(), effect)));
+            inspection.findings.extend(
+                effects
+                    .chain(self.remark.map(|remark| ("already-paused", remark.to_owned())))
+                    .map(|(id, effect)| Finding::new(Status::Warn, id, self.subject(), effect)),
+            );
         }
-        match (terms.until, self.purpose) {
-            (_, Purpose::Run) => {
-                inspection.details.push("ends: with the command; live edits are then saved and reverted".into())
-            }
-            (Some(_), _) => inspection
-                .details
-                .push("ends: by itself; Argo CD then reverts live edits, with no preview and no saved copy".into()),
-            (None, _) => {}
+        if self.purpose == Purpose::Run {
+            inspection.details.push("ends: with the command; live edits are then saved and reverted".into());
         }
-        // A person has just read the layout in the preview.
-        if !context.is_first_look && session.ui.is_interactive() {
-            inspection.details.retain(|line| line.starts_with("holds") || line.starts_with("ends"));
+        if terms.until.is_some() {
+            inspection.details.push("ends: by itself when the time is up; Argo CD then reverts live edits, with no preview and no saved copy".into());
+        }
+        // The preview has just shown the layout.
+        if !context.is_first_look && session.flags.output.output == gitops_shared::report::Format::Text {
+            inspection.details.retain(|line| line.starts_with("holds") && terms.holds.len() > 1);
         }
         drop(survey);
         self.terms = Some(terms);

@@ -220,7 +220,11 @@ pub fn side_effects(survey: &Survey, hold: &Hold, all: &[Hold]) -> Vec<(&'static
             if !namesakes.is_empty() {
                 effects.push(("namesake", format!("a window names apps without their namespace, so it holds {} too", words::some(namesakes, 5))));
             }
-            if !may_allow_manual_sync(survey, project, names) {
+            let owner = survey.projects.get(project).and_then(|known| project_owner(survey, known).filter(|owner| removes_windows(survey, owner, known)));
+if let Some(owner) = owner.filter(|owner| all.iter().all(|hold| hold.app != owner.name())) {
+    effects.push(("owner-sync", format!("{0} applies AppProject {project}: syncing {0} by hand, or turning its automation on, removes the window and ends this pause", owner.metadata.name)));
+}
+if !may_allow_manual_sync(survey, project, names) {
                 effects.push(("manual-sync", format!("manual syncs of {name} are blocked too: allowing them would loosen an allow window of project {project}")));
             }
         }

@@ -93,7 +93,13 @@ impl<'a> ResumeStep<'a> {
         let mut inspection = Inspection::new(State::Done, "has no pause of its own to end");
         let app = survey.live.app(&self.app);
         let refusal = |status, message: String| Finding::new(status, "still-held", self.subject(), message);
-        if let Some(other) = survey.holder_of(&self.app) {
+        let is_its_carrier = |carrier: &Carrier| {
+            *carrier == Carrier::App(self.app.clone())
+                || app.is_some_and(|app| *carrier == Carrier::Project(app.spec.project().into()))
+        };
+        if let Some((carrier, error)) = survey.damaged.iter().find(|(carrier, _)| is_its_carrier(carrier)) {
+            inspection.findings.push(Finding::from_error("record", carrier, error));
+        } else if let Some(other) = survey.holder_of(&self.app) {
             let other = self.session.label(&other.terms.app);
             inspection.findings.push(
                 refusal(Status::Warn, format!("the pause of {other} holds it"))
@@ -111,10 +117,6 @@ impl<'a> ResumeStep<'a> {
                 Status::Unknown,
                 format!("it may be paused by a window: you may not get appprojects.argoproj.io {project}"),
             ));
-        } else if let Some((carrier, error)) =
-            survey.damaged.iter().find(|(carrier, _)| *carrier == Carrier::App(self.app.clone()))
-        {
-            inspection.findings.push(Finding::from_error("record", carrier, error));
         } else {
             inspection.summary = "is not paused".into();
         }
@@ -157,7 +159,7 @@ impl<'a> ResumeStep<'a> {
         let saved = review.save(session, &self.app)?;
         // Said before the first write, in case nothing can be said after it.
         saved.iter().for_each(|finding| session.ui.show(Page::default().finding(finding)));
-        Ok(saved.into_iter().collect())
+        Ok(saved.into_iter().map(Finding::shown).collect())
     }
 }
 
@@ -197,6 +199,20 @@ impl Step for ResumeStep<'_> {
             .unwrap_or_default();
         if written.iter().any(|finding| finding.status == Status::Changed) {
             self.review = self.look_at_edits(context)?;
+            // Nobody is there to read the warning and say no.
+            let unpushed = Finding::new(
+                Status::Fail,
+                review::NOT_PUSHED,
+                self.subject(),
+                "resuming now would revert the edits that were just written",
+            );
+            inspection.findings.extend(
+                session
+                    .flags
+                    .write
+                    .yes
+                    .then(|| unpushed.hint("commit and push, then resume again; or add --allow not-pushed")),
+            );
         }
         inspection.findings.extend(written);
         if let Some(review) = &self.review {
@@ -244,7 +260,12 @@ impl Step for ResumeStep<'_> {
         let (session, argocd, pauses) = (self.session, &self.session.argocd, self.pauses());
         let mut findings = self.save_edits(context)?;
         let (user, released, carriers) = (argocd.cluster.user()?, self.released(), self.carriers());
+        // Released without this, a busy app heals to the commit that Argo CD saw last, not to the fix.
+        session.refresh(&released, context)?;
         session.reread(&released)?;
+        let is_unwatched =
+            |name: &&AppName| session.survey.borrow().live.app(name).is_some_and(Application::skips_reconcile);
+        released.iter().filter(is_unwatched).try_for_each(|name| argocd.request_refresh(name))?;
         for app in self.frozen() {
             if !syncs::consent(session, &app)?
                 || !syncs::terminate(session, &app.name(), syncs::running_hooks(&app).is_some(), context)?
@@ -261,17 +282,13 @@ impl Step for ResumeStep<'_> {
         let mut held: Vec<AppName> = pauses.iter().flat_map(|pause| pause.terms.held_apps()).collect();
         let mut seen = std::collections::HashSet::new();
         held.retain(|app| seen.insert(app.clone()));
-        let is_expected_to_fail = self.review.as_ref().is_some_and(Review::has_conflicts);
+        // The user was told that its sync would be refused, and went ahead.
+        let is_expected_to_fail =
+            self.review.as_ref().is_some_and(Review::has_conflicts) && !session.flags.waivers.allow.is_empty();
         for name in held.iter().rev() {
             let verdict = heal::confirm(session, name, &user, self.options.hooks, context)?;
-            let status = if verdict.status == Status::Fail
-                && is_expected_to_fail
-                && session.flags.waivers.allow.iter().any(|id| id.starts_with(review::IMMUTABLE_FIELD))
-            {
-                Status::Warn
-            } else {
-                verdict.status
-            };
+            let status =
+                if verdict.status == Status::Fail && is_expected_to_fail { Status::Warn } else { verdict.status };
             if *name == self.app {
                 self.outcome =
                     Some(if status == Status::Pass { verdict.message.clone() } else { "but it has not healed".into() });

@@ -8,7 +8,7 @@ use gitops_shared::cli::{self, WriteFlags};
 use gitops_shared::cluster::{ArgoCd, Connector, Resource, Write};
 use gitops_shared::deadline::TIMED_OUT;
 use gitops_shared::pause::{Survey, Terms};
-use gitops_shared::procedure::{Context, Mode, Runner, Step};
+use gitops_shared::procedure::{Clusters, Context, Mode, Runner, Step};
 use gitops_shared::report::{Finding, Report, Status};
 use gitops_shared::ui::Ui;
 use gitops_shared::{Result, Workspace, words};
@@ -59,8 +59,7 @@ impl<'a> Session<'a> {
     pub fn apply(&self, steps: &mut [impl Step], flags: WriteFlags, report: &mut Report) -> Result<bool> {
         let runner = Runner {
             ui: self.ui,
-            cluster: &self.argocd.cluster,
-            home: &self.argocd.cluster,
+            clusters: Clusters::only(&self.argocd.cluster),
             config: &self.workspace.config,
             flags,
             waivers: &self.flags.waivers,

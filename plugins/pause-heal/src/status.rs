@@ -13,11 +13,12 @@ const MOST_FOREIGN_ROWS: usize = 20;
 
 pub fn lasts(terms: &Terms, now: Timestamp) -> String {
     match terms.until {
-        Some(until) => format!(
-            "until {} (in {})",
-            until.strftime("%F %R UTC"),
-            words::age(until.duration_since(now) + jiff::SignedDuration::from_secs(5))
-        ),
+        Some(until) => {
+            let left = until.duration_since(now);
+            // Moments after `--for 2h`, "1h59m" would only puzzle.
+            let left = if left.as_mins() > 2 { left + jiff::SignedDuration::from_secs(30) } else { left };
+            format!("until {} (in {})", until.strftime("%F %R UTC"), words::age(left))
+        }
         None if terms.run => "while the command runs".to_owned(),
         None => "until resumed".to_owned(),
     }
@@ -64,7 +65,7 @@ pub fn report(survey: &Survey, argocd_namespace: &str, report: &mut Report) {
     for pause in &survey.pauses {
         let (terms, label) = (&pause.terms, pause.terms.app.short(argocd_namespace));
         let finding = finding(survey, pause, &label);
-        let left = terms.until.map_or("no end".to_owned(), |until| {
+        let left = terms.until.map_or((if terms.run { "its command" } else { "no end" }).to_owned(), |until| {
             if until > survey.now { words::age(until.duration_since(survey.now)) } else { "-".to_owned() }
         });
         rows.push(vec![

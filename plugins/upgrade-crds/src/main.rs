@@ -11,7 +11,7 @@ use gitops_shared::cluster::Connector;
 use gitops_shared::crd::{Options, Restore, UpgradeStep, id};
 use gitops_shared::deadline::Deadline;
 use gitops_shared::inventory::Catalog;
-use gitops_shared::procedure::{Context, Mode, Runner};
+use gitops_shared::procedure::{Clusters, Context, Mode, Runner};
 use gitops_shared::report::{Report, Status};
 use gitops_shared::ui::Ui;
 use gitops_shared::{Error, Result, Workspace};
@@ -120,8 +120,7 @@ impl Plugin for UpgradeCrds {
             let (cluster, first) = (step.cluster().clone(), report.results.len());
             let runner = Runner {
                 ui,
-                cluster: &cluster,
-                home: &home,
+                clusters: Some(Clusters { written: &cluster, home: &home }),
                 config: &workspace.config,
                 flags: self.write,
                 waivers: &waivers,

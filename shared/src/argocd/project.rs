@@ -34,8 +34,20 @@ struct GroupKind {
 }
 
 impl Project {
-    /// Takes on what a global project allows and forbids.
-    pub fn inherit(&mut self, global: &Project) {
+    /// Projects by name, each with what it inherits from the global ones.
+    pub fn with_globals(projects: Vec<Self>, settings: &super::Settings) -> std::collections::BTreeMap<String, Self> {
+        let inheriting = |own: &Self| {
+            let (mut project, globals) = (own.clone(), own.globals(settings));
+            projects
+                .iter()
+                .filter(|other| globals.contains(&other.metadata.name))
+                .for_each(|global| project.inherit(global));
+            (own.metadata.name.clone(), project)
+        };
+        projects.iter().map(inheriting).collect()
+    }
+
+    fn inherit(&mut self, global: &Project) {
         let (own, global) = (&mut self.spec, global.spec.clone());
         own.sync_windows.extend(global.sync_windows);
         own.source_repos.extend(global.source_repos);

@@ -15,6 +15,20 @@ impl ArgoCd {
         self.cluster.patch::<serde::de::IgnoredAny>(&self.address(app), Patch::Merge(&patch), Write::REAL).map(drop)
     }
 
+    /// Asks every app and set above an app to read git again, as a webhook would. It may not be allowed.
+    pub fn nudge_owners(&self, live: &crate::argocd::LiveApps, app: &AppName) {
+        for owner in live.chain(&crate::argocd::Owner::app(app.clone())) {
+            let patch = json!({"metadata": {"annotations": {"argocd.argoproj.io/application-set-refresh": "true"}}});
+            let set = super::Resource::APPLICATION_SETS.named(&owner.name.namespace, &owner.name.name);
+            match owner.kind {
+                crate::argocd::AppKind::Application => self.request_refresh(&owner.name).ok(),
+                crate::argocd::AppKind::ApplicationSet => {
+                    self.cluster.patch::<serde::de::IgnoredAny>(&set, Patch::Merge(&patch), Write::REAL).map(drop).ok()
+                }
+            };
+        }
+    }
+
     /// Refreshes the apps together, and returns them as the controller left them.
     pub fn refresh(&self, apps: &[AppName], progress: &Progress, deadline: Deadline) -> Result<Vec<Application>> {
         apps.iter().try_for_each(|app| self.request_refresh(app))?;

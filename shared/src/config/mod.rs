@@ -1,6 +1,7 @@
 //! `gitops.yaml`. It is optional for every command.
 
 mod bootstrap;
+mod members;
 
 use std::path::{Path, PathBuf};
 
@@ -9,6 +10,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 pub use self::bootstrap::*;
+pub use self::members::*;
 use crate::cluster::{Cluster, Resource};
 use crate::object::Named;
 use crate::repo::Checkout;
@@ -32,6 +34,10 @@ pub struct Config {
     /// The steps outside GitOps, in order.
     #[serde(default)]
     pub bootstrap: Vec<StepConfig>,
+    #[serde(default)]
+    pub nodes: MembersConfig,
+    #[serde(default)]
+    pub clusters: MembersConfig,
     #[serde(skip)]
     pub file: ConfigFile,
 }
@@ -59,6 +65,10 @@ impl ConfigFile {
     /// A path written in the file, which is relative to it.
     pub fn resolve(&self, path: &str) -> PathBuf {
         self.path.parent().unwrap_or(Path::new("")).join(path)
+    }
+
+    pub fn has_section(&self, name: &str) -> bool {
+        self.outline.documents.iter().any(|document| document.child(name).is_some())
     }
 
     pub fn place(&self, pointer: &str) -> Option<Place> {
@@ -131,6 +141,7 @@ impl Config {
             serde_path_to_error::deserialize(without_empty_sections(value)).map_err(|error| explain(&error, &file))?;
         let config = Self { file, ..config };
         bootstrap::validate(&config)?;
+        members::validate(&config)?;
         Ok(config)
     }
 
@@ -162,8 +173,16 @@ impl Config {
 
 /// A section whose entries are all commented out is null. Nulls further down may be meant.
 fn without_empty_sections(mut value: Value) -> Value {
+    const LISTS: [&str; 4] = ["checklist", "groups", "exceptions", "ignore"];
+    let is_empty_section = |name: &str, section: &Value| {
+        section.is_null() && ["cluster", "bootstrap", "nodes", "clusters", "audit"].contains(&name)
+    };
     if let Some(sections) = value.as_object_mut() {
-        sections.retain(|name, section| !section.is_null() || !["cluster", "bootstrap"].contains(&name.as_str()));
+        sections.retain(|name, section| !is_empty_section(name, section));
+        sections
+            .values_mut()
+            .filter_map(Value::as_object_mut)
+            .for_each(|section| section.retain(|name, list| !list.is_null() || !LISTS.contains(&name.as_str())));
     }
     value
 }

@@ -24,11 +24,20 @@ impl Claim<'_> {
 
 /// The managers of a field, or of anything inside it.
 pub fn claims_on<'a>(live: &'a Value, path: &FieldPath) -> Vec<Claim<'a>> {
-    let entries = live.list("/metadata/managedFields").iter().filter(|entry| covers(&entry["fieldsV1"], &path.0));
-    entries.map(|entry| Claim { manager: entry.text("/manager"), time: entry.text("/time").parse().ok() }).collect()
+    let claims = |counts_whole_values| {
+        let entries = live
+            .list("/metadata/managedFields")
+            .iter()
+            .filter(|entry| covers(&entry["fieldsV1"], &path.0, counts_whole_values));
+        entries
+            .map(|entry| Claim { manager: entry.text("/manager"), time: entry.text("/time").parse().ok() })
+            .collect::<Vec<_>>()
+    };
+    // A list whose items were all taken over leaves its first owner a claim that looks like one on the whole.
+    Some(claims(false)).filter(|exact| !exact.is_empty()).unwrap_or_else(|| claims(true))
 }
 
-fn covers(fields: &Value, path: &[Segment]) -> bool {
+fn covers(fields: &Value, path: &[Segment], counts_whole_values: bool) -> bool {
     let Some((segment, rest)) = path.split_first() else { return true };
     let is_meant = |key: &str| match segment {
         Segment::Field(name) => key.strip_prefix("f:") == Some(name),
@@ -44,7 +53,9 @@ fn covers(fields: &Value, path: &[Segment]) -> bool {
         let is_replaced_whole = key.ends_with("elector") || !matches!(rest.first(), Some(Segment::Field(_)));
         is_replaced_whole && child.entries("").next().is_none()
     };
-    fields.entries("").any(|(key, child)| is_meant(key) && (is_atomic(key, child) || covers(child, rest)))
+    fields.entries("").any(|(key, child)| {
+        is_meant(key) && (counts_whole_values && is_atomic(key, child) || covers(child, rest, counts_whole_values))
+    })
 }
 
 #[cfg(test)]

@@ -32,7 +32,7 @@ pub struct KnownApp {
     pub spec: AppSpec,
     /// Where the checkout declares it; none where the spec is the cluster's.
     pub place: Option<Place>,
-    /// What listing the apps rendered on the way, which leaves charts out.
+    /// What listing the apps rendered on the way, which leaves charts and kustomizations out.
     rendered: Option<Arc<Rendered>>,
 }
 
@@ -105,7 +105,7 @@ impl<'a> Catalog<'a> {
     fn list_apps(&self) -> Result<Vec<KnownApp>> {
         let (live, mut apps) = (self.live().ok().flatten(), BTreeMap::new());
         if self.workspace.checkout().is_some() || !self.root_files.is_empty() {
-            let renderer = self.new_renderer().without_workload_charts();
+            let renderer = self.new_renderer().for_apps_only();
             let mut roots = Roots::find(self.workspace, &renderer, self.root_files, live)?;
             let inventory = roots.expand(&renderer, &View::WorkTree)?;
             // An app that no root applies may be applied by hand.
@@ -178,7 +178,14 @@ impl<'a> Catalog<'a> {
         let is_wanted = |manifest: &&Arc<Manifest>| kinds.contains(&(manifest.object.group(), manifest.object.kind()));
         let lists_one = |app: &KnownApp| {
             let live = self.live().ok().flatten().and_then(|live| live.app(&app.name));
-            also.contains(&app.name)
+            let is_in_checkout = live.is_none()
+                && app
+                    .spec
+                    .sources()
+                    .iter()
+                    .all(|source| self.workspace.repositories.checkout_of(&source.repo_url).is_some());
+            is_in_checkout
+                || also.contains(&app.name)
                 || live.is_some_and(|live| {
                     live.status.resources.iter().any(|listed| kinds.contains(&(&listed.group, &listed.kind)))
                 })

@@ -64,7 +64,7 @@ impl Roots {
             manifests.extend(live_roots(live, &scan, renderer, &named));
         }
         if manifests.is_empty() {
-            (manifests, source) = (infer(&scan, renderer)?, RootSource::Inferred);
+            (manifests, source) = (infer(&scan, &renderer.twin().for_apps_only())?, RootSource::Inferred);
         }
         Ok(Self { manifests, source, scan })
     }

@@ -88,12 +88,24 @@ pub enum Mode {
     Apply,
 }
 
+#[derive(Clone, Copy)]
+pub struct Clusters<'a> {
+    /// It is named before anything is asked.
+    pub written: &'a Cluster,
+    /// Argo CD's, which `gitops.yaml` may name as the only one to work through.
+    pub home: &'a Cluster,
+}
+
+impl<'a> Clusters<'a> {
+    pub fn only(home: &'a Cluster) -> Option<Self> {
+        Some(Self { written: home, home })
+    }
+}
+
 pub struct Runner<'a> {
     pub ui: Ui,
-    /// The cluster that is written to, which is named before anything is asked.
-    pub cluster: &'a Cluster,
-    /// Argo CD's cluster, which `gitops.yaml` may name as the only one to be written through.
-    pub home: &'a Cluster,
+    /// None for steps that change only the checkout.
+    pub clusters: Option<Clusters<'a>>,
     pub config: &'a Config,
     pub flags: WriteFlags,
     pub waivers: &'a Waivers,
@@ -107,13 +119,18 @@ impl Runner<'_> {
     pub fn run(&self, mode: Mode, steps: &mut [&mut dyn Step], report: &mut Report) -> Result<bool> {
         let mode = if mode == Mode::Apply && self.flags.dry_run { Mode::Plan } else { mode };
         if mode == Mode::Apply {
-            self.config.guard(self.home)?;
+            self.clusters.iter().try_for_each(|clusters| self.config.guard(clusters.home))?;
             if !self.flags.yes && !self.ui.is_interactive() {
-                return Err(Error::usage("this would change the cluster, and there is no terminal to ask on")
-                    .hint("add --yes to go ahead, or --dry-run to see the change"));
+                return Err(Error::usage(format!(
+                    "this would change the {}, and there is no terminal to ask on",
+                    if self.clusters.is_some() { "cluster" } else { "checkout" }
+                ))
+                .hint("add --yes to go ahead, or --dry-run to see the change"));
             }
         }
-        self.ui.say(Tone::Strong.of(format!("Context {} ({})", self.cluster.context, self.cluster.server)));
+        if let Some(Clusters { written, .. }) = self.clusters {
+            self.ui.say(Tone::Strong.of(format!("Context {} ({})", written.context, written.server)));
+        }
         let (mut all_done, mut stopped, total) = (true, None, steps.len());
         for step in steps {
             if let Some(reason) = stopped {

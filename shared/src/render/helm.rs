@@ -51,6 +51,9 @@ pub(super) fn render_packaged(job: &Job) -> Result<Arc<Rendered>> {
 
 pub(super) fn render_folder(job: &Job, tree: &Arc<Tree>, folder: &str) -> Result<Arc<Rendered>> {
     let invocation = invocation(job, Some(Home::Folder(tree, folder)))?;
+    if !invocation.values.iter().any(|values| values.contains("argoproj.io/v1alpha1")) {
+        job.skip_unless_apps(tree, tree.files_in(folder).iter())?;
+    }
     Ok(job.renderer.once(json!(["helm", identity(tree), folder, invocation]), || {
         let chart_file = join(folder, "Chart.yaml")
             .filter(|file| tree.has_file(file))

@@ -24,6 +24,7 @@ pub(super) fn render(job: &Job, tree: &Arc<Tree>, folder: &str) -> Result<Arc<Re
         needs.files.insert(file.clone());
         let manifests = kustomization::apply_overrides(&mut kustomization, &options).and_then(|()| {
             needs.gather(tree, folder, &kustomization);
+            job.skip_unless_apps(tree, needs.files.iter())?;
             build(job, tree, &file, kustomization, &needs)
         });
         let inputs = needs.files.into_iter().map(|file| (tree.clone(), file)).collect();

@@ -39,7 +39,8 @@ pub struct Renderer {
     charts: Charts,
     /// Each distinct input is rendered once, however many apps and views share it.
     renders: Memo<String, Arc<Rendered>>,
-    parsed_files: Memo<(usize, String), Arc<Rendered>>,
+    parsed_files: Arc<Memo<(usize, String), Arc<Rendered>>>,
+    app_mentions: Memo<(usize, String), bool>,
 }
 
 /// One source of one app, with the files that it names.
@@ -60,12 +61,19 @@ impl Renderer {
             namespace: argocd.map(|argocd| argocd.namespace.as_str()).or(namespace).unwrap_or("argocd").to_owned(),
             charts: Charts::new(repositories.is_offline, repositories.timeout),
             renders: Memo::default(),
-            parsed_files: Memo::default(),
+            parsed_files: Arc::default(),
+            app_mentions: Memo::default(),
         }
     }
 
-    /// For finding apps, where only a chart that may hold Applications is worth a download.
-    pub fn without_workload_charts(mut self) -> Self {
+    /// Another renderer for the same repositories and cluster, which has rendered nothing but plain files.
+    pub fn twin(&self) -> Self {
+        let fresh = Self::new(&self.repositories, self.argocd.as_ref(), Some(&self.namespace));
+        Self { settings: self.settings.clone(), parsed_files: self.parsed_files.clone(), ..fresh }
+    }
+
+    /// For finding apps: a chart or a kustomization that can hold no Application is not built.
+    pub fn for_apps_only(mut self) -> Self {
         self.charts.is_for_apps_only = true;
         self
     }
@@ -222,6 +230,22 @@ impl Job<'_> {
             self.source = typed(&merged).map_err(|error| error.at(tree.place(&file, None)))?;
         }
         Ok(())
+    }
+
+    /// Fails, where only apps are looked for, if none of the files can declare one.
+    fn skip_unless_apps<'f>(&self, tree: &Tree, mut files: impl Iterator<Item = &'f String>) -> Result<()> {
+        let mentions_apps = |file: &String| {
+            self.renderer.app_mentions.get((std::ptr::from_ref(tree).addr(), file.clone()), || {
+                tree.read(file).is_ok_and(|text| {
+                    ["argoproj.io/v1alpha1", "argocd-apps", "file://"].iter().any(|mark| text.contains(mark))
+                })
+            })
+        };
+        if !self.renderer.charts.is_for_apps_only || files.any(mentions_apps) {
+            Ok(())
+        } else {
+            Err(Error::skipped("it declares no app, and was not rendered"))
+        }
     }
 
     fn environment(&self) -> Environment<'_> {

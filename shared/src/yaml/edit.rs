@@ -26,6 +26,11 @@ impl Editor {
         &self.text
     }
 
+    /// Another text in the same encoding.
+    pub fn with_text(&self, text: String) -> Self {
+        Self { has_mark: self.has_mark, text }
+    }
+
     pub fn into_bytes(self) -> Vec<u8> {
         format!("{}{}", if self.has_mark { "\u{feff}" } else { "" }, self.text).into_bytes()
     }
@@ -136,9 +141,14 @@ impl Editor {
         Ok(())
     }
 
-    /// The text of a list item or map entry, as `copy_entry` hands it to `rewrite`.
-    pub fn entry_range(&self, parent: &Node, step: &str) -> Option<Range<usize>> {
-        self.entries(parent, step).ok().map(|(entries, index)| entries[index].clone())
+    /// The text that `copy_entry` hands to `rewrite` or, with no path, that `copy_document` does.
+    pub fn range_of(&self, document: usize, path: &[String]) -> Result<Range<usize>> {
+        let outline = Outline::of(&self.text);
+        let object = outline.documents.get(document).ok_or_else(unsupported)?;
+        let Some((last, parents)) = path.split_last() else {
+            return Ok(self.line_start(object.range.start)..self.line_end(object.range.end));
+        };
+        self.entries(object.find(parents).ok_or_else(unsupported)?, last).map(|(entries, index)| entries[index].clone())
     }
 
     /// Each entry's bytes, from its dash or key to the end of its value, and which one is meant.
@@ -304,6 +314,14 @@ fn slot<'a>(parent: &'a mut Value, step: &String) -> Option<&'a mut Value> {
         Value::Object(_) | Value::Null => Some(&mut parent[step]),
         _ => None,
     }
+}
+
+/// What a person typed, in the place of a scalar: in its quotes, or as bare as it was.
+pub fn respelled(old: &str, typed: &str) -> String {
+    let was_text = old.starts_with(['"', '\'', '|', '>']) || reads_back_plain(old);
+    let is_bare_scalar = super::parse(&format!("[{typed}]"))
+        .is_ok_and(|parsed| matches!(parsed.as_array().map(Vec::as_slice), Some([Value::Number(_) | Value::Bool(_)])));
+    if !was_text && is_bare_scalar { typed.to_owned() } else { quoted_like(old, &typed.into(), true) }
 }
 
 /// A value on one line, in the quotes that the old one had.

@@ -6,7 +6,7 @@ mod outline;
 use serde_json::Value;
 use serde_saphyr::{Budget, DuplicateKeyPolicy, NonFiniteFloatPolicy, Options};
 
-pub use self::edit::{Editor, flow};
+pub use self::edit::{Editor, flow, respelled};
 pub use self::outline::{Node, Outline, Shape, pointer_of, pointer_steps};
 use crate::report::Place;
 use crate::{Error, Result};

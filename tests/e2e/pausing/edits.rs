@@ -137,10 +137,7 @@ fn an_immutable_field_keeps_the_app_paused_until_git_has_the_live_value(version:
     assert_eq!(scene.gitops("resume WEB --yes").json().exits(3).ids("unknown"), [("destination", web.as_str())]);
     let resume = |flags: &str| scene.gitops(&format!("resume WEB --yes {flags}")).env("KUBECONFIG", &both).json();
     let refused = resume("--write-edits").exits(1);
-    assert_eq!(
-        (refused.ids("fail"), refused.ids("warn")),
-        (vec![("immutable-field", web.as_str())], vec![("not-pushed", web.as_str())])
-    );
+    assert_eq!(refused.ids("fail"), [("not-pushed", web.as_str()), ("immutable-field", &web)]);
     scene.push("keep the faster disks");
     resume("").exits(0);
     assert_eq!(scene.states(), [""; 0]);
@@ -201,5 +198,59 @@ fn edits_that_cannot_be_saved_are_not_reverted() {
     scene.edit("web");
     scene.gitops("resume WEB --yes --backup-dir web/map.yaml/below").run().exits(1).says("cannot be saved");
     scene.assert_edit_survives();
+    scene.gitops("resume WEB --yes").run().exits(0);
+}
+
+#[test]
+fn a_pushed_hotfix_is_never_undone_and_a_later_rollback_is_saved() {
+    let scene = Scene::new(Version::preferred(), Layout::AppOfApps);
+    let (map, set) = (
+        || scene.lab.get(&Resource::CONFIG_MAPS, &scene.name, "web"),
+        |patch| scene.lab.edit(&Resource::CONFIG_MAPS, &scene.name, "web", patch),
+    );
+    scene.gitops("pause WEB --yes").run().exits(0);
+    scene.edit("web");
+    scene.repository.write("web/map.yaml", scene.repository.read("web/map.yaml").replace("git #", "hotfix #"));
+    scene.repository.push("keep the hotfix");
+    // Each event makes Argo CD compare the app again, with whatever commit it knows.
+    std::thread::scope(|scope| {
+        let resume = scope.spawn(|| scene.gitops("resume WEB --yes").run().exits(0));
+        wait_until("the resume ends", || {
+            set(json!({"metadata": {"annotations": {"busy": gitops_tests::unique("n")}}}));
+            resume.is_finished()
+        });
+    });
+    assert!(
+        gitops_shared::drift::claims_on(&map(), &gitops_shared::drift::FieldPath::of(&["data", "value"]))
+            .iter()
+            .all(|claim| !claim.is_argo_cd())
+    );
+
+    scene.gitops("pause WEB --yes").run().exits(0);
+    set(json!({"data": {"value": "git"}}));
+    assert_eq!(saved_files(&scene.gitops("resume WEB --yes").run().exits(0).says("will revert")).len(), 1);
+}
+
+#[test]
+fn a_changed_port_is_written_back_whole_and_a_sync_that_would_be_refused_keeps_the_pause() {
+    let service = "apiVersion: v1\nkind: Service\nmetadata: {name: shop}\nspec:\n  ports:\n    - {name: http, port: 80, targetPort: 8080}\n";
+    let scene = Scene::prepared(Version::preferred(), Layout::AppOfApps, |scene| {
+        scene.repository.write("web/service.yaml", service)
+    });
+    scene.gitops("pause WEB --yes").run().exits(0);
+    scene.lab.kubectl(&[
+        "-n",
+        &scene.name,
+        "patch",
+        "svc/shop",
+        "--type=json",
+        "-p",
+        r#"[{"op": "replace", "path": "/spec/ports/0/port", "value": 90}]"#,
+    ]);
+    assert_eq!(scene.gitops("resume WEB --yes").json().exits(1).ids("fail")[0].0, "sync-refused");
+    scene.gitops("resume WEB --yes --write-edits").run().exits(1);
+    let written = gitops_shared::yaml::parse(&scene.repository.read("web/service.yaml")).unwrap();
+    assert_eq!(written.list("/spec/ports").iter().map(|port| &port["port"]).collect::<Vec<_>>(), [90]);
+    scene.push("keep the port");
     scene.gitops("resume WEB --yes").run().exits(0);
 }

@@ -75,6 +75,24 @@ impl Lab {
         startup::start_controllers(self);
     }
 
+    /// Starts a real Prometheus that scrapes these targets, each with its `node` label. Returns its URL.
+    pub fn start_prometheus(&mut self, targets: &[(&str, String)]) -> String {
+        let (address, config) = (format!("127.0.0.1:{}", startup::free_port()), self.folder().join("prometheus.yaml"));
+        let targets: Vec<_> =
+            targets.iter().map(|(node, target)| json!({"targets": [target], "labels": {"node": node}})).collect();
+        std::fs::write(&config, json!({"global": {"scrape_interval": "1s"}, "scrape_configs": [{"job_name": "exporters", "static_configs": targets}]}).to_string()).unwrap();
+        let mut command = self.command(tools::program("prometheus=2.34.0", "prometheus"));
+        self.processes.spawn(
+            "prometheus",
+            command
+                .arg("--config.file")
+                .arg(config)
+                .arg(format!("--web.listen-address={address}"))
+                .arg("--web.route-prefix=/metrics-store"),
+        );
+        format!("http://{address}/metrics-store")
+    }
+
     /// The lab that tests share. Each keeps to names of its own.
     pub fn shared(version: Version) -> &'static Self {
         static LABS: [OnceLock<Lab>; 2] = [OnceLock::new(), OnceLock::new()];

@@ -44,7 +44,7 @@ pub(super) fn certificate(folder: &Path) -> (PathBuf, PathBuf) {
 }
 
 /// A port below the range that the kernel hands out, so that no connection takes it meanwhile.
-fn free_port() -> u16 {
+pub(super) fn free_port() -> u16 {
     static GIVEN: Mutex<Vec<u16>> = Mutex::new(Vec::new());
     let mut given = GIVEN.lock().unwrap();
     let port = std::iter::repeat_with(|| fastrand::u16(12_000..32_000))

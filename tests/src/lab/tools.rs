@@ -32,6 +32,11 @@ pub fn path(version: Version) -> OsString {
     std::env::join_paths(folders(version).into_iter().chain(std::env::split_paths(&inherited))).unwrap()
 }
 
+/// A program that only some tests need.
+pub fn program(package: &str, name: &str) -> PathBuf {
+    installed(&[package]).join(name)
+}
+
 fn installed(packages: &[&str]) -> PathBuf {
     let cache = std::env::var_os("GITOPS_LAB_CACHE").map_or_else(
         || etcetera::choose_base_strategy().unwrap().cache_dir().join("kubectl-gitops-lab"),

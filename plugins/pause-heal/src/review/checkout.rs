@@ -131,8 +131,12 @@ impl Review {
                 continue;
             };
             let edits = object.with(Effect::Reverted).chain(object.with(Effect::Unnoticed)).map(|field| &field.change);
-            let edits: Vec<&Change> =
-                edits.filter(|change| change.path.find(&manifest.object) != change.before.as_ref()).collect();
+            let edits: Vec<&Change> = edits
+                .filter(|change| {
+                    change.path.find(&manifest.object) != change.before.as_ref()
+                        && !change.path.ends_with("kubectl.kubernetes.io/restartedAt")
+                })
+                .collect();
             if !edits.is_empty() {
                 files.entry((origin.tree.root.as_path(), origin.file.as_str())).or_default().push((manifest, edits));
             }

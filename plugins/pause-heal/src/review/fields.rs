@@ -17,6 +17,8 @@ pub struct Comparison<'a> {
     pub keeps_ignored: bool,
     /// A waiting commit applies every object, whether or not it differs.
     pub is_applied_anyway: bool,
+    /// When the pause began.
+    pub since: Option<Timestamp>,
 }
 
 impl Comparison<'_> {
@@ -39,6 +41,13 @@ impl Comparison<'_> {
         let (synced, claims) = (change.path.find(self.synced), claims_on(self.live, &change.path));
         match &change.before {
             None => synced.is_some(),
+            Some(_)
+                if self.since.is_some()
+                    && !claims.is_empty()
+                    && claims.iter().all(|claim| !claim.is_argo_cd() && claim.time >= self.since) =>
+            {
+                true
+            }
             Some(live) if synced == Some(live) => false,
             Some(_) if claims.is_empty() => synced.is_some(),
             Some(_) if change.path.ends_in_item() => !claims.iter().all(Claim::is_argo_cd),
@@ -93,6 +102,7 @@ mod tests {
             ignored: &Ignored::of(&spec, &Settings::default(), &live.id()),
             keeps_ignored: false,
             is_applied_anyway: false,
+            since: None,
         };
         comparison.fields().iter().map(|field| (field.change.path.to_string(), field.effect)).collect()
     }

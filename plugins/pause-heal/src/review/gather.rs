@@ -8,7 +8,7 @@ use gitops_shared::cluster::{Address, Cluster, Patch, Write};
 use gitops_shared::drift::{self, Change, Ignored, Prediction, SyncStyle};
 use gitops_shared::object::{LAST_APPLIED, Object, ObjectId, typed};
 use gitops_shared::render::{Manifest, Rendered, Renderer};
-use gitops_shared::repo::{Commit, Repositories, View, join};
+use gitops_shared::repo::{Commit, View, join};
 use gitops_shared::report::{Finding, Status};
 use gitops_shared::ui::Progress;
 use gitops_shared::{Error, Result, pause, words};
@@ -41,14 +41,7 @@ impl Review {
         progress: &Progress,
     ) -> Result<Self> {
         // The remote is asked anew each time: a fix may have been pushed meanwhile.
-        let known = &session.workspace.repositories;
-        let checkouts = known
-            .checkouts
-            .iter()
-            .map(|checkout| checkout.reopened(known.timeout).map(Arc::new))
-            .collect::<Result<_>>()?;
-        let renderer =
-            Renderer::new(&Arc::new(Repositories::new(checkouts, false, known.timeout)), Some(&session.argocd), None);
+        let renderer = Renderer::new(&session.workspace.reopened()?, Some(&session.argocd), None);
         let mut apps = Vec::new();
         for subject in subjects {
             progress.update(&format!("comparing {} with git", subject.app.name));
@@ -83,7 +76,8 @@ fn review_app(
         );
         gaps.push(Finding { hint: problem.hint.clone(), ..Finding::new(Status::Warn, "source", &label, message) });
     }
-    let last_synced = last_synced(object);
+    // A commit that left the app Synced caused no sync, and is not waiting.
+    let last_synced = if app.is_synced() { app.status.sync.revisions().to_vec() } else { last_synced(object) };
     let has_waiting_commit = !last_synced.is_empty() && last_synced != app.status.sync.revisions();
     let commits =
         if target.is_complete() { waiting_commits(renderer, &app, &last_synced, &target) } else { Vec::new() };
@@ -311,6 +305,7 @@ impl Reader<'_> {
             prediction: &prediction,
             ignored: &Ignored::of(spec, self.settings, &id),
             keeps_ignored: spec.has_option("RespectIgnoreDifferences=true"),
+            since: self.since,
             is_applied_anyway: self.has_waiting_commit
                 && !self.app.is_synced()
                 && !spec.has_option("ApplyOutOfSyncOnly=true"),

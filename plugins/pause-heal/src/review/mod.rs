@@ -18,6 +18,8 @@ use serde_json::Value;
 
 pub const IMMUTABLE_FIELD: &str = "immutable-field";
 pub const SECRET_EDIT: &str = "secret-edit";
+pub const SYNC_REFUSED: &str = "sync-refused";
+pub const NOT_PUSHED: &str = "not-pushed";
 pub const DESTINATION: &str = "destination";
 pub const UNREADABLE: &str = "unreadable";
 
@@ -112,7 +114,7 @@ impl Review {
     }
 
     pub fn has_conflicts(&self) -> bool {
-        self.objects().any(|object| !object.conflicts.is_empty())
+        self.objects().any(|object| !object.conflicts.is_empty() || object.refusal.is_some())
     }
 
     pub fn has_changes(&self) -> bool {

@@ -51,7 +51,7 @@ impl Review {
                     words::some(unpushed, 3)
                 );
                 findings.push(
-                    Finding::new(Status::Warn, "not-pushed", &app.label, message)
+                    Finding::new(Status::Warn, super::NOT_PUSHED, &app.label, message)
                         .hint("commit and push first, then resume"),
                 );
             }
@@ -109,7 +109,7 @@ impl AppReview {
             self.fields(Effect::Reverted),
         );
         section("It differs from git in these, by Argo CD's status:", whole(Fate::Differs));
-        section("It will create:", whole(Fate::Created));
+        section("It will create these, which are new in git or were deleted live:", whole(Fate::Created));
         section("It will DELETE, since git does not declare them:", whole(Fate::Pruned));
         section("It will deploy from git (live -> git):", self.fields(Effect::Deployed));
         section(
@@ -175,12 +175,13 @@ impl ObjectReview {
         if let Some(refusal) = &self.refusal {
             findings.push(
                 Finding::new(
-                    Status::Warn,
-                    "sync-refused",
+                    Status::Fail,
+                    super::SYNC_REFUSED,
                     app,
                     format!("the API server would refuse the sync of {}: {}", self.id, words::brief(refusal, 400)),
                 )
-                .at(place()),
+                .at(place())
+                .hint("make git and the live object agree first; or add --allow sync-refused"),
             );
         }
         if let Some(lost) = self.lost_secret_keys() {

@@ -1,11 +1,12 @@
-//! Finding nodes' names in text, as whole names.
+//! Finding members' names in text, as whole names.
 
 use std::ops::Range;
 
 use aho_corasick::AhoCorasick;
-use gitops_shared::{Error, Result};
 
-/// Stands for a node's name in a pattern. No path or manifest holds it.
+use crate::{Error, Result};
+
+/// Stands for a member's name in a pattern. No path or manifest holds it.
 pub const PLACEHOLDER: &str = "\0";
 
 pub struct Names {
@@ -15,8 +16,8 @@ pub struct Names {
 
 impl Names {
     pub fn new(all: Vec<String>) -> Result<Self> {
-        let finder = AhoCorasick::new(&all)
-            .map_err(|cause| Error::failed(format!("cannot search for the nodes' names: {cause}")))?;
+        let finder =
+            AhoCorasick::new(&all).map_err(|cause| Error::failed(format!("cannot search for the names: {cause}")))?;
         Ok(Self { all, finder })
     }
 
@@ -37,18 +38,24 @@ impl Names {
         !self.mentions(text).is_empty()
     }
 
-    /// For each node in the text: its index, and the text with its name replaced by the placeholder.
+    /// The text with one member's name replaced, wherever it stands whole.
+    pub fn replace(&self, text: &str, old: &str, new: &str) -> String {
+        let mut replaced = text.to_owned();
+        for (range, _) in self.mentions(text).into_iter().rev().filter(|(_, member)| self.all[*member] == old) {
+            replaced.replace_range(range, new);
+        }
+        replaced
+    }
+
+    /// The members in a text, by index.
+    pub fn members_in(&self, text: &str) -> std::collections::BTreeSet<usize> {
+        self.mentions(text).into_iter().map(|(_, member)| member).collect()
+    }
+
+    /// For each member in the text: its index, and the text with its name replaced by the placeholder.
     pub fn patterns(&self, text: &str) -> Vec<(usize, String)> {
-        let mentions = self.mentions(text);
-        let nodes: std::collections::BTreeSet<usize> = mentions.iter().map(|(_, node)| *node).collect();
-        let pattern = |node: usize| {
-            let mut pattern = text.to_owned();
-            for (range, _) in mentions.iter().rev().filter(|(_, mentioned)| *mentioned == node) {
-                pattern.replace_range(range.clone(), PLACEHOLDER);
-            }
-            (node, pattern)
-        };
-        nodes.into_iter().map(pattern).collect()
+        let pattern = |member: usize| (member, self.replace(text, &self.all[member], PLACEHOLDER));
+        self.members_in(text).into_iter().map(pattern).collect()
     }
 }
 
