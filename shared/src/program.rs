@@ -16,13 +16,21 @@ pub struct Output {
     pub stderr: String,
 }
 
+/// helm and kustomize quote a Secret, or a generator's input, when they complain of one.
+fn without_secrets(complaint: &str) -> std::borrow::Cow<'_, str> {
+    static QUOTE: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
+        regex::Regex::new(r#"(?s)(with kind Secret|Kind=Secret|Secret "[^"]*" is invalid|loading KV pairs(?:: (?:env source files|file sources): \[[^\]]*\])?).*"#).expect("a valid pattern")
+    });
+    QUOTE.replace(complaint, "$1 (the rest is withheld, since it may quote a secret value)")
+}
+
 impl Output {
     /// Standard output, or the program's own complaint as the error.
     pub fn success(self) -> Result<Vec<u8>> {
         match (self.status.success(), self.stderr.trim()) {
             (true, _) => Ok(self.stdout),
             (false, "") => Err(Error::failed(self.status.to_string())),
-            (false, complaint) => Err(Error::failed(words::brief(complaint, 1200))),
+            (false, complaint) => Err(Error::failed(words::brief(&without_secrets(complaint), 1200))),
         }
     }
 
@@ -107,4 +115,25 @@ fn drain(pipe: Option<impl Read + Send + 'static>) -> Receiver<Vec<u8>> {
         sender.send(bytes).ok();
     });
     receiver
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_complaint_about_a_secret_does_not_quote_it() {
+        for (complaint, kept) in [
+            (
+                "Error: cannot patch \"a\" with kind Secret: \"\" is invalid: patch: Invalid value: PLANTED",
+                "cannot patch \"a\"",
+            ),
+            ("apply failed for object ns/a /v1, Kind=Secret: expected string,\n got PLANTED", "ns/a"),
+            ("loading KV pairs: env source files: [a.env]: invalid utf8 bytes : A=PLANTED", "[a.env]"),
+            ("loading KV pairs: literal sources [PLANTED]: invalid literal source", "loading KV pairs"),
+        ] {
+            let shown = without_secrets(complaint);
+            assert!(shown.contains(kept) && !shown.contains("PLANTED"), "{shown}");
+        }
+    }
 }

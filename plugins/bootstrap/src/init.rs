@@ -7,8 +7,8 @@ use gitops_shared::argocd::AppKind;
 use gitops_shared::config::Config;
 use gitops_shared::inventory::{self, Inventory, Loose, MissingSecret, Node, Roots};
 use gitops_shared::object::Object;
-use gitops_shared::render::Renderer;
-use gitops_shared::repo::{View, file_name};
+use gitops_shared::render::{Renderer, kustomization_in};
+use gitops_shared::repo::{Tree, View, file_name, join};
 use gitops_shared::report::{Finding, Place, Report, Status, plain};
 use gitops_shared::ui::Ui;
 use gitops_shared::{Error, Result, Workspace, cli, words};
@@ -53,7 +53,7 @@ pub fn run(flags: &Bootstrap, is_offline: bool, ui: Ui, report: &mut Report) -> 
     let loose = inventory::loose(&inventory, &renderer, &checkout, &tree, &BTreeSet::new());
     let by_hand: Vec<_> = loose.iter().flat_map(|loose| loose.manifests.clone()).collect();
     let secrets = inventory::missing_secrets(&inventory, &workspace.config, &by_hand);
-    let (drafts, notes) = drafts(&inventory, &loose, &secrets, &written);
+    let (drafts, notes) = drafts(&inventory, &tree, &loose, &secrets, &written);
     let text = compose(&drafts, &notes);
     report.set_data("runbook", &text);
     let name = checkout.relative(&path).unwrap_or_else(|| {
@@ -92,14 +92,79 @@ fn slug(text: &str) -> String {
         .join("-")
 }
 
+/// Argo CD itself, from the source of the app that manages it later.
+fn installation(inventory: &Inventory, tree: &Tree, written: &dyn Fn(&str) -> String) -> Draft {
+    let step = |node: &Node| {
+        let sources = node.spec.as_ref()?.sources();
+        let source = sources.iter().find(|source| {
+            source.chart == "argo-cd" || ["argocd", "argo-cd"].contains(&file_name(source.path.trim_end_matches('/')))
+        })?;
+        let (options, folder) = (source.helm.clone().unwrap_or_default(), join("", &source.path)?);
+        let in_checkout = |file: &String| match file.strip_prefix('$') {
+            Some(reference) => join("", reference.split_once('/')?.1),
+            None => join(if file.starts_with('/') { "" } else { &folder }, file),
+        };
+        let files: Vec<String> = options
+            .value_files
+            .iter()
+            .filter_map(in_checkout)
+            .filter(|file| tree.has_file(file))
+            .map(|file| written(&file))
+            .collect();
+        let values = options
+            .values_object
+            .or_else(|| gitops_shared::yaml::parse(&options.values).ok())
+            .filter(|values| values.is_object());
+        let chart = match () {
+            () if source.is_packaged() && source.repo_url.starts_with("http") => format!(
+                "repo: {}\n  chart: argo-cd\n  version: {}",
+                quoted(&source.repo_url),
+                quoted(&source.target_revision)
+            ),
+            () if tree.has_file(&format!("{folder}/Chart.yaml")) => {
+                format!("chart: {}  # run `helm dependency build` there first", written(&folder))
+            }
+            () => {
+                return kustomization_in(tree, &folder).map(|_| {
+                    format!("apply: {{path: {}, namespace: {}}}", written(&folder), quoted(node.default_namespace()))
+                });
+            }
+        };
+        let release =
+            Some(options.release_name).filter(|name| !name.is_empty()).unwrap_or_else(|| node.id.name.name.clone());
+        let files = if files.is_empty() { String::new() } else { format!("\n  valueFiles: [{}]", files.join(", ")) };
+        let values =
+            values.map(|values| format!("\n  values: {}", gitops_shared::yaml::flow(&values))).unwrap_or_default();
+        Some(format!(
+            "helm:\n  release: {}\n  namespace: {}\n  {chart}{files}{values}",
+            quoted(&release),
+            quoted(node.default_namespace())
+        ))
+    };
+    let own =
+        inventory.distinct().filter(|node| node.cluster().0 == Some(0)).find_map(|node| Some((node, step(node)?)));
+    Draft {
+        name: "argocd".into(),
+        why: own.as_ref().map_or("Argo CD cannot install itself.".to_owned(), |(node, _)| {
+            format!("Argo CD cannot install itself; afterwards, app {} manages it.", node.id.name.name)
+        }),
+        doubt: own.is_none().then(|| "no app says how Argo CD is installed".to_owned()),
+        body: own.map_or(
+            "helm: {release: argocd, namespace: argocd, repo: URL, chart: argo-cd, version: VERSION}".to_owned(),
+            |(_, body)| body,
+        ),
+    }
+}
+
 /// The steps in the order that they must run, and what could not be made one.
 fn drafts(
     inventory: &Inventory,
+    tree: &Tree,
     loose: &[Loose],
     secrets: &[MissingSecret],
     written: &dyn Fn(&str) -> String,
 ) -> (Vec<Draft>, Vec<String>) {
-    let (mut drafts, mut notes) = (Vec::new(), Vec::new());
+    let (mut drafts, mut notes) = (vec![installation(inventory, tree, written)], Vec::new());
     let elsewhere = |node: &Node| match node.cluster() {
         _ if node.installation > 0 => Some("it belongs to another root's cluster".to_owned()),
         (None, cluster) => Some(format!("it belongs in cluster {cluster}")),
@@ -123,6 +188,9 @@ fn drafts(
         let has_apps = loose.manifests.iter().any(|manifest| AppKind::of(&manifest.object).is_some());
         let doubt = match () {
             () if is_encrypted => Some("it is encrypted, so it needs a `run` step that decrypts it".to_owned()),
+            () if loose.path.split('/').any(|folder| ["terraform", "tofu", "talos", "ansible"].contains(&folder)) => {
+                Some("another tool may apply it".to_owned())
+            }
             () if has_apps && !is_intended => Some("no root reaches these apps; they may be retired".to_owned()),
             () => None,
         };
@@ -197,7 +265,11 @@ fn drafts(
             }),
         };
         let (name, path) = (
-            if inventory.roots().count() == 1 { "root".to_owned() } else { slug(&root.id.name.name) },
+            match inventory.roots().filter(|other| other.id.name.name == root.id.name.name).count() {
+                _ if inventory.roots().count() == 1 => "root".to_owned(),
+                1 => slug(&root.id.name.name),
+                _ => slug(&format!("root-{}", gitops_shared::repo::parent(&origin.file))),
+            },
             if root.is_assumed() { "root-app.yaml" } else { &origin.file },
         );
         drafts.push(Draft {
@@ -206,6 +278,10 @@ fn drafts(
             body: format!("root: {{path: {}}}", written(path)),
             doubt,
         });
+    }
+    if inventory.roots().any(|root| root.installation > 0) {
+        let first = inventory.nodes[0].manifest.place().map(|place| place.file).unwrap_or_default();
+        notes.push(format!("The repository serves several clusters. This runbook is for the root in {first}."));
     }
     let unread: Vec<&str> = inventory
         .distinct()
@@ -228,9 +304,6 @@ version: 1
 # cluster: {context: NAME}
 
 bootstrap:
-  # If the cluster starts without Argo CD, install it first:
-  # - name: argocd
-  #   helm: {release: argocd, namespace: argocd, repo: URL, chart: argo-cd, version: VERSION}
 "
     .to_owned();
     let mut uses: BTreeMap<&str, usize> = BTreeMap::new();

@@ -4,6 +4,7 @@ mod commands;
 mod init;
 mod objects;
 mod page;
+mod pruning;
 mod runbook;
 mod steps;
 mod world;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use gitops_shared::argocd::AppKind;
-use gitops_shared::cluster::{Address, Cluster, Patch, Write};
+use gitops_shared::cluster::{Address, Cluster, Patch, Write, claims_taken_over};
 use gitops_shared::config::StepKind;
 use gitops_shared::crd::{self, Shipped, Surroundings, UpgradeStep};
 use gitops_shared::deadline::Poll;
@@ -18,6 +18,7 @@ use serde_json::{Value, json};
 use crate::world::{ABSENT, World};
 
 pub const PAUSED: &str = "paused";
+const KUBECTL_APPLY: &str = "kubectl-client-side-apply";
 const MOST_LINES: usize = 40;
 
 #[derive(Clone)]
@@ -254,7 +255,9 @@ fn preview(
         Err(error) if error.message.contains("failed calling webhook") => None,
         Err(error) => return Err(error),
     };
-    let changes = live.as_ref().map(|live| changes(live, &declared.object, applied.as_ref()));
+    let changes = live.as_ref().map(|live| {
+        [changes(live, &declared.object, applied.as_ref()), left_by_kubectl(live, &declared.object)].concat()
+    });
     Ok(changes.as_ref().is_none_or(|changes| !changes.is_empty()).then(|| Needed {
         declared,
         address: Some(address),
@@ -281,6 +284,17 @@ fn changes(live: &Value, declared: &Value, applied: Option<&Value>) -> Vec<Chang
             || !change.after.as_ref().is_some_and(is_empty)
     });
     changes
+}
+
+/// What an earlier `kubectl apply` set and the file has since dropped, which a server-side apply would
+/// leave. A Secret's keys stay, since no copy of them could be saved.
+fn left_by_kubectl(live: &Value, declared: &Value) -> Vec<Change> {
+    let is_kubectls = |change: &Change| {
+        let claims = drift::claims_on(live, &change.path);
+        !claims.is_empty() && claims.iter().all(|claim| claim.manager == KUBECTL_APPLY)
+    };
+    let gone = drift::removals(live, declared).into_iter().filter(|_| !live.is_secret() && AppKind::of(live).is_none());
+    gone.filter(is_kubectls).collect()
 }
 
 impl Needed {
@@ -311,6 +325,15 @@ impl Needed {
     fn apply(&self, cluster: &Cluster, default_namespace: &str, context: &Context) -> Result<()> {
         let object = &self.declared.object;
         context.progress.update(&format!("applying {}", object.id()));
+        if let Some((address, _)) =
+            self.address.as_ref().zip(self.live.as_ref().filter(|live| !left_by_kubectl(live, object).is_empty()))
+        {
+            cluster.update(address, |live| {
+                let claims =
+                    claims_taken_over(live.list("/metadata/managedFields"), |manager| manager == KUBECTL_APPLY);
+                Ok(claims.map(|claims| json!({"metadata": {"managedFields": claims}})))
+            })?;
+        }
         let (address, applied) = context
             .progress
             .wait(context.deadline, || {

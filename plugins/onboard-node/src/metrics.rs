@@ -12,6 +12,7 @@ use serde_json::Value;
 use crate::prometheus::Prometheus;
 
 const LAYER: &str = "metrics";
+const TARGETS_PAGE: &str = "see the target's error on Prometheus's Targets page";
 
 pub struct Metrics {
     /// By node and trace: whether any such target is up.
@@ -43,8 +44,23 @@ impl Metrics {
     }
 
     pub fn check(&self, sheet: &mut Sheet) {
-        let name = &sheet.member.name;
-        if sheet.sibling().is_some() && sheet.checklist.items.iter().all(|item| item.trace.layer() != LAYER) {
+        let (member, name) = (sheet.member, &sheet.member.name);
+        let is_shared = |trace: &Trace| sheet.checklist.items.iter().any(|item| item.trace == *trace);
+        // A target that is down is a fault whether or not the siblings have its like.
+        let own: Vec<&Trace> =
+            member.traces.keys().filter(|trace| trace.layer() == LAYER && !is_shared(trace)).collect();
+        for trace in own.iter().filter(|trace| self.up.get(&(name.clone(), (**trace).clone())) == Some(&false)) {
+            let finding = sheet.finding(
+                Status::Fail,
+                LAYER,
+                format!("series {} exists, but its target is down", trace.spelled(name)),
+            );
+            sheet.add(trace.spelled("NAME"), finding.hint(TARGETS_PAGE));
+        }
+        if own.is_empty()
+            && sheet.sibling().is_some()
+            && sheet.checklist.items.iter().all(|item| item.trace.layer() != LAYER)
+        {
             let finding = sheet.finding(Status::Unknown, LAYER, "Prometheus has no `up` series that its siblings share, so the label that carries a node cannot be learned");
             return sheet.add("up", finding.hint("add a `promql` item to gitops.yaml, and --allow metrics"));
         }
@@ -54,7 +70,7 @@ impl Metrics {
                 message: format!("{}, but its target is down", finding.message),
                 ..finding
             }
-            .hint("see the target's error on Prometheus's Targets page"),
+            .hint(TARGETS_PAGE),
             _ => Finding { message: format!("{}, and is up", finding.message), ..finding },
         };
         sheet.compare(LAYER, judge, |_, finding| finding);

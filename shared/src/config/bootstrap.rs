@@ -263,6 +263,13 @@ impl StepConfig {
             (!parts.contains(&name.split('/').count()) || name.split('/').any(str::is_empty))
                 .then(|| format!("write {name} as KIND/NAME"))
         };
+        let no_workload = |name: &str| {
+            const WORKLOADS: [&str; 6] = ["deployment", "deploy", "statefulset", "sts", "daemonset", "ds"];
+            let kind = name.rsplit('/').nth(1)?.to_lowercase();
+            let kind = kind.trim_end_matches(".apps");
+            (!WORKLOADS.iter().any(|workload| [Some(kind), kind.strip_suffix('s')].contains(&Some(workload))))
+                .then(|| format!("{name} is no Deployment, StatefulSet or DaemonSet"))
+        };
         let [kind] = self.kinds().collect::<Vec<_>>()[..] else {
             return Some("give exactly one of apply, helm, patch, crds, secret, wait, run, manual and root".into());
         };
@@ -270,8 +277,9 @@ impl StepConfig {
             _ if self.name.trim().is_empty() => Some("its name is empty".into()),
             StepKind::Apply(apply) => one_of("path and url", &[apply.path.is_some(), apply.url.is_some()]),
             StepKind::Patch(patch) => {
-                one_of("merge and strategic", &[patch.merge.is_some(), patch.strategic.is_some()])
-                    .or_else(|| patch.restart.iter().find_map(|name| malformed(name, 2..=3)))
+                one_of("merge and strategic", &[patch.merge.is_some(), patch.strategic.is_some()]).or_else(|| {
+                    patch.restart.iter().find_map(|name| malformed(name, 2..=3).or_else(|| no_workload(name)))
+                })
             }
             StepKind::Crds(crds) => one_of("app and path", &[crds.app.is_some(), crds.path.is_some()]),
             StepKind::Secret(secret) => secret.keys.iter().find_map(|(key, source)| match source {
@@ -293,6 +301,7 @@ impl StepConfig {
                 &[&wait.resource, &wait.rollout, &wait.webhook, &wait.app].map(Option::is_some),
             )
             .or_else(|| wait.resource.iter().chain(&wait.rollout).find_map(|name| malformed(name, 2..=3)))
+            .or_else(|| no_workload(wait.rollout.as_ref()?))
             .or_else(|| crate::cli::duration(wait.timeout.as_deref()?).err().map(|why| format!("timeout: {why}"))),
             StepKind::Run(run) => empty(&run.command).or_else(|| empty(&run.check)),
             StepKind::Manual(_) if !is_key(&self.name) => {

@@ -8,12 +8,12 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::delta::Harm;
+use super::delta::{Author, Harm};
 use super::target::Target;
 use super::usage::Schemas;
 use super::{Crd, Shipped, id};
 use crate::cluster::{Cluster, Query};
-use crate::drift::{self, FieldPath};
+use crate::drift::{self, FieldPath, Segment};
 use crate::folders::Backup;
 use crate::object::{Object, ObjectId};
 use crate::report::{Finding, Status};
@@ -80,7 +80,7 @@ fn save_objects(cluster: &Cluster, path: &Path, (old, new): (Crd, Crd), saves_al
     let mut file = BufWriter::new(std::fs::File::options().write(true).open(path).map_err(failed)?);
     for version in schemas.versions_to_read() {
         let line = |object: Value| {
-            let mut hurts = schemas.hurts(version, &object);
+            let mut hurts = schemas.hurts(version, &object, Author::Server);
             hurts.retain(|hurt| hurt.harm != Harm::Unchecked);
             let dropped = hurts
                 .iter()
@@ -117,6 +117,8 @@ pub struct Restore {
 pub struct Restored {
     pub mended: usize,
     pub deleted_since: Vec<ObjectId>,
+    /// Fields whose list item has been changed or removed.
+    pub homeless: Vec<String>,
 }
 
 impl Restore {
@@ -212,12 +214,14 @@ impl Restore {
             let version = crate::object::split_api_version(saved.object.api_version()).1;
             let (address, mut lacks_fields) =
                 (crd.resource(version).named(saved.object.namespace(), saved.object.name()), false);
+            let mut homeless = Vec::new();
             let live = cluster.update(&address, |live| {
-                let patch = with_dropped_fields(live, &saved).map(|mended| drift::merge_patch(live, &mended));
-                lacks_fields = patch.is_some();
-                Ok(patch.filter(|_| is_real))
+                let (mended, fields) = with_dropped_fields(live, &saved);
+                (lacks_fields, homeless) = (mended != *live, fields);
+                Ok((lacks_fields && is_real).then(|| drift::merge_patch(live, &mended)))
             })?;
             restored.mended += usize::from(lacks_fields);
+            restored.homeless.extend(homeless.iter().map(|field| format!("{field} of {}", saved.object.id())));
             restored.deleted_since.extend(live.is_none().then(|| saved.object.id()));
             Ok(())
         })?;
@@ -225,26 +229,55 @@ impl Restore {
     }
 }
 
-fn with_dropped_fields(live: &Value, saved: &SavedObject) -> Option<Value> {
-    let mut pruned = saved.object.clone();
+/// The live object with the dropped fields back in it, and the fields that no longer have a sure place.
+fn with_dropped_fields(live: &Value, saved: &SavedObject) -> (Value, Vec<FieldPath>) {
+    let (mut pruned, mut mended, mut homeless) = (saved.object.clone(), live.clone(), Vec::new());
     // Only its controller writes an object's status.
     for pointer in saved.dropped.iter().filter(|pointer| !pointer.starts_with("/status")) {
         pruned.pointer_mut(pointer).map(Value::take);
     }
-    let mut mended = live.clone();
     for change in drift::changes(&pruned, &saved.object)
         .into_iter()
         .filter(|_| live.at("/metadata/uid") == saved.object.at("/metadata/uid"))
     {
-        // A list item that has been removed since stays removed.
-        let items = (1..change.path.0.len()).map(|length| FieldPath(change.path.0[..length].to_vec()));
-        if change.path.find(live).is_none()
-            && items.filter(FieldPath::ends_in_item).all(|item| item.find(live).is_some())
-        {
-            change.path.put(&mut mended, change.after);
+        match place_now(&change.path, &pruned, live) {
+            Some(path) if path.find(live).is_none() => path.put(&mut mended, change.after),
+            Some(_) => {}
+            None => homeless.push(change.path),
         }
     }
-    (mended != *live).then_some(mended)
+    (mended, homeless)
+}
+
+/// Where a field of the saved object lies in the live one. A list item without a key is known by
+/// its content, since its position may have changed.
+fn place_now(path: &FieldPath, saved: &Value, live: &Value) -> Option<FieldPath> {
+    let is_still = |item: &Value, then: &Value| drift::declared_changes(item, then).is_empty();
+    let mut now = FieldPath::default();
+    for (depth, segment) in path.0.iter().enumerate() {
+        let segment = match segment {
+            Segment::Index(index) => {
+                let (then, items) =
+                    (FieldPath(path.0[..depth].to_vec()).find(saved)?.list(""), now.find(live)?.list(""));
+                let mut alike = (0..items.len())
+                    .filter(|position| then.get(*index).is_some_and(|then| is_still(&items[*position], then)));
+                let is_unchanged =
+                    items.len() == then.len() && items.iter().zip(then).all(|(item, then)| is_still(item, then));
+                let has_twin = then.iter().filter(|other| then.get(*index) == Some(other)).count() > 1;
+                Segment::Index(if is_unchanged {
+                    *index
+                } else {
+                    alike.next().filter(|_| !has_twin && alike.next().is_none())?
+                })
+            }
+            other => other.clone(),
+        };
+        now.0.push(segment);
+        if now.ends_in_item() && depth + 1 < path.0.len() {
+            now.find(live)?;
+        }
+    }
+    Some(now)
 }
 
 #[cfg(test)]
@@ -252,6 +285,19 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_field_goes_back_into_its_own_item_or_nowhere() {
+        let object = json!({"spec": [{"url": "web", "token": "for-web"}, {"url": "admin", "token": "for-admin"}]});
+        let saved = SavedObject { dropped: vec!["/spec/0/token".into(), "/spec/1/token".into()], object };
+        let (mended, homeless) = with_dropped_fields(&json!({"spec": [{"url": "admin"}, {"url": "third"}]}), &saved);
+        assert_eq!(mended, json!({"spec": [{"url": "admin", "token": "for-admin"}, {"url": "third"}]}));
+        assert_eq!(words::some(homeless, 2), "spec[0].token");
+        assert_eq!(
+            with_dropped_fields(&json!({"spec": [{"url": "web"}, {"url": "admin"}]}), &saved),
+            (saved.object.clone(), vec![])
+        );
+    }
 
     /// Users hold backups in this very form, so the folder is never edited.
     #[test]
@@ -264,7 +310,7 @@ mod tests {
             .each_object(
                 |_| true,
                 |_, saved| {
-                    mended.extend(with_dropped_fields(&live, &saved));
+                    mended.push(with_dropped_fields(&live, &saved).0);
                     Ok(())
                 },
             )

@@ -37,6 +37,14 @@ pub struct Hurt {
     pub harm: Harm,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Author {
+    /// A live object, in which a default is nobody's data.
+    Server,
+    /// A manifest, whose apply fails on any field that is gone.
+    Person,
+}
+
 /// Each change by its field, for the summary and for `--detail`.
 #[derive(Default)]
 pub struct Tally {
@@ -120,14 +128,14 @@ impl<'a> Delta<'a> {
         .then_some(delta)
     }
 
-    pub fn hurts(&self, object: &Value) -> Vec<Hurt> {
+    pub fn hurts(&self, object: &Value, author: Author) -> Vec<Hurt> {
         let mut hurts = Vec::new();
-        self.walk(object, &mut Vec::new(), &mut hurts);
+        self.walk(object, author, &mut Vec::new(), &mut hurts);
         hurts
     }
 
     /// A step is a key or an index, with whether it is an index.
-    fn walk(&self, value: &Value, path: &mut Vec<(String, bool)>, hurts: &mut Vec<Hurt>) {
+    fn walk(&self, value: &Value, author: Author, path: &mut Vec<(String, bool)>, hurts: &mut Vec<Hurt>) {
         let hurt = |path: &[(String, bool)], harm| Hurt {
             steps: path.iter().map(|(step, _)| step.clone()).collect(),
             field: path.iter().fold(
@@ -146,7 +154,7 @@ impl<'a> Delta<'a> {
         hurts.extend(self.has_unevaluated_rules.then(|| hurt(path, Harm::Unchecked)));
         for (index, item) in value.list("").iter().enumerate() {
             path.push((index.to_string(), true));
-            self.others.iter().for_each(|items| items.walk(item, path, hurts));
+            self.others.iter().for_each(|items| items.walk(item, author, path, hurts));
             path.pop();
         }
         let is_resource = path.is_empty() || self.new["x-kubernetes-embedded-resource"] == true;
@@ -158,14 +166,15 @@ impl<'a> Delta<'a> {
             path.push((name.clone(), false));
             let is_declared = |schema: &Value| schema["properties"].get(name).is_some();
             match (field_schema(self.old, Some(name)), field_schema(self.new, Some(name))) {
-                // What the server filled in is nobody's data.
-                (Some(old), None) if is_pruned && old["default"] != *child && !child.is_null() => {
+                (Some(old), None)
+                    if is_pruned && (author == Author::Person || old["default"] != *child) && !child.is_null() =>
+                {
                     hurts.push(hurt(path, Harm::Dropped))
                 }
                 (Some(_), Some(_)) if is_declared(self.old) || is_declared(self.new) => {
-                    self.fields.get(name.as_str()).iter().for_each(|field| field.walk(child, path, hurts))
+                    self.fields.get(name.as_str()).iter().for_each(|field| field.walk(child, author, path, hurts))
                 }
-                (Some(_), Some(_)) => self.others.iter().for_each(|values| values.walk(child, path, hurts)),
+                (Some(_), Some(_)) => self.others.iter().for_each(|values| values.walk(child, author, path, hurts)),
                 _ => {}
             }
             path.pop();
@@ -185,7 +194,7 @@ mod tests {
         let delta = Delta::between(&old, &new, &mut Tally::default());
         delta
             .iter()
-            .flat_map(|delta| delta.hurts(&json!({"metadata": {"name": "a"}, "spec": spec})))
+            .flat_map(|delta| delta.hurts(&json!({"metadata": {"name": "a"}, "spec": spec}), Author::Server))
             .map(|hurt| (hurt.field, hurt.harm))
             .collect()
     }
@@ -199,6 +208,13 @@ mod tests {
         let list = |fields| json!({"type": "array", "items": object(fields)});
         let (old, new) = (list(json!({"a": {}, "b": {}, "c": {"default": 1}})), list(json!({"a": {}})));
         assert_eq!(hurts(old.clone(), new.clone(), json!([{"a": 1, "c": 1}])), []);
+        let in_manifest = Delta::between(&old, &new, &mut Tally::default())
+            .unwrap()
+            .hurts(&json!([{"a": 1, "c": 1}]), Author::Person);
+        assert_eq!(
+            in_manifest,
+            [Hurt { steps: vec!["0".into(), "c".into()], field: "[].c".into(), harm: Harm::Dropped }]
+        );
         assert_eq!(
             hurts(old, new, json!([{}, {"b": false, "c": 2}])),
             [("spec[].b".into(), Harm::Dropped), ("spec[].c".into(), Harm::Dropped)]

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::Crd;
-use super::delta::{Delta, Harm, Hurt, Tally};
+use super::delta::{Author, Delta, Harm, Hurt, Tally};
 use crate::Result;
 use crate::cluster::{Cluster, Query};
 use crate::object::{Object, split_api_version};
@@ -82,8 +82,8 @@ impl<'a> Schemas<'a> {
         !self.deltas.is_empty() || self.old.served().any(|version| !self.new.serves(version))
     }
 
-    pub fn hurts(&self, version: &str, object: &Value) -> Vec<Hurt> {
-        self.deltas.get(version).into_iter().flatten().flat_map(|delta| delta.hurts(object)).collect()
+    pub fn hurts(&self, version: &str, object: &Value, author: Author) -> Vec<Hurt> {
+        self.deltas.get(version).into_iter().flatten().flat_map(|delta| delta.hurts(object, author)).collect()
     }
 
     /// Without a webhook, every version shows the same fields, so one is enough.
@@ -107,8 +107,11 @@ impl<'a> Schemas<'a> {
                 continue;
             }
             let narrow = |object: Value| {
-                let ways: BTreeSet<(String, Harm)> =
-                    self.hurts(version, &object).into_iter().map(|hurt| (hurt.field, hurt.harm)).collect();
+                let ways: BTreeSet<(String, Harm)> = self
+                    .hurts(version, &object, Author::Server)
+                    .into_iter()
+                    .map(|hurt| (hurt.field, hurt.harm))
+                    .collect();
                 Some((object.id(), ways, self.drops_a_version() && self.has_stale_claims(&object)))
             };
             let found = cluster.fold_pages(&resource, &Query::default(), narrow, |usage: &mut Usage, page| {
@@ -141,8 +144,10 @@ impl<'a> Schemas<'a> {
             return blame(&mut |usage| usage.unserved.entry(version.to_owned()).or_default(), "/apiVersion");
         }
         let mut seen = BTreeSet::new();
-        for hurt in
-            self.hurts(version, object).into_iter().filter(|hurt| seen.insert((hurt.steps.clone(), hurt.harm.clone())))
+        for hurt in self
+            .hurts(version, object, Author::Person)
+            .into_iter()
+            .filter(|hurt| seen.insert((hurt.steps.clone(), hurt.harm.clone())))
         {
             blame(
                 &mut |usage| usage.hurt.entry((hurt.field.clone(), hurt.harm.clone())).or_default(),

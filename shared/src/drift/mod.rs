@@ -15,7 +15,7 @@ pub use self::claims::{Claim, claims_on};
 pub use self::ignore::Ignored;
 pub use self::immutable::is_immutable;
 pub use self::path::{FieldPath, Segment};
-pub use self::predict::{Prediction, SyncStyle};
+pub use self::predict::{Prediction, SyncStyle, removals};
 use crate::object::{Object, is_empty, remove, set};
 use crate::words;
 

@@ -52,7 +52,8 @@ impl Prediction {
     pub fn local(live: &Value, manifest: &Value, style: SyncStyle, tracking: &Tracking) -> Self {
         let declared = as_argo_cd_applies(manifest, live, tracking);
         let mut after = without_bookkeeping(live);
-        for change in removals(live, &declared, style).into_iter().chain(declared_changes(live, &declared)) {
+        let gone = if style == SyncStyle::ServerSide { Vec::new() } else { removals(live, &declared) };
+        for change in gone.into_iter().chain(declared_changes(live, &declared)) {
             change.path.put(&mut after, change.after);
         }
         let changes = changes(&without_bookkeeping(live), &after);
@@ -129,8 +130,8 @@ fn as_argo_cd_applies(manifest: &Value, live: &Value, tracking: &Tracking) -> Va
 }
 
 /// What the last client-side apply set and the manifest no longer has, each at its top.
-fn removals(live: &Value, declared: &Value, style: SyncStyle) -> Vec<Change> {
-    let applied = live.annotation(LAST_APPLIED).filter(|_| style != SyncStyle::ServerSide);
+pub fn removals(live: &Value, declared: &Value) -> Vec<Change> {
+    let applied = live.annotation(LAST_APPLIED);
     let applied: Value = applied.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_else(|| declared.clone());
     let mut gone = changes(&without_bookkeeping(&with_string_data_encoded(applied)), declared);
     gone.retain(|change| change.after.is_none() && !change.path.starts_with(&["metadata", "namespace"]));
@@ -152,7 +153,7 @@ fn dry_run(cluster: &Cluster, address: &Address, live: &Value, declared: &Value,
         }
         SyncStyle::ClientSide => {
             let (items, fields): (Vec<Change>, Vec<Change>) =
-                removals(live, declared, style).into_iter().partition(|gone| gone.path.ends_in_item());
+                removals(live, declared).into_iter().partition(|gone| gone.path.ends_in_item());
             let mut patch = declared.clone();
             fields.iter().for_each(|gone| gone.path.put(&mut patch, Some(Value::Null)));
             let mut after: Value = match cluster.patch(address, Patch::Strategic(&patch), AS_ARGO_CD) {

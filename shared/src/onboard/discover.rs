@@ -49,8 +49,8 @@ pub fn candidates(noun: Noun, tree: &Tree, config: &MembersConfig, known: &[Stri
     {
         found.extend(fitting(tree, pattern).map(|name| (name.to_owned(), is_written)));
     }
-    // With nothing to start from, the name of a folder is the only clue.
-    if learned.is_empty() && written.is_empty() && known.len() <= 2 {
+    // With next to nothing to start from, the name of a folder is the best clue.
+    if written.is_empty() && known.len() <= 2 {
         let telling: &[&str] = if noun == Noun::Node { &["nodes", "hosts", "machines"] } else { &["clusters"] };
         let inside = |file: &&String| {
             let name = file.split('/').skip_while(|folder| !telling.contains(folder)).nth(1)?;

@@ -248,7 +248,7 @@ impl Runner<'_> {
             _ if self.flags.yes => None,
             1 => (!self.ui.confirm("Go ahead?")?).then_some(Outcome::Left),
             _ => [None, Some(Outcome::Left), Some(Outcome::Quit)]
-                [self.ui.choose("Go ahead?", &["apply", "skip", "quit"])?],
+                [self.ui.choose("This step", &["apply", "skip", "quit"])?],
         })
     }
 }

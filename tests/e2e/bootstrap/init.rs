@@ -20,6 +20,12 @@ fn the_runbook_has_what_is_outside_gitops_and_is_never_overwritten() {
     let mut chart = application("metrics", "default", "https://charts.example.com", "", "metrics");
     json_patch::merge(&mut chart["spec"]["source"], &json!({"chart": "metrics", "helm": {"skipCrds": true}}));
     repository.write_object("apps/metrics.yaml", &chart);
+    let mut argocd = application("argo", "default", "https://charts.example.com", "", "argocd");
+    json_patch::merge(
+        &mut argocd["spec"]["source"],
+        &json!({"chart": "argo-cd", "targetRevision": "8.0.0", "helm": {"values": "a: b"}}),
+    );
+    repository.write_object("apps/argo.yaml", &argocd);
     repository.write("attic/old.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: old}\n");
     init().exits(0);
     let mut runbook = yaml::parse(&repository.read("gitops.yaml")).unwrap();
@@ -31,6 +37,7 @@ fn the_runbook_has_what_is_outside_gitops_and_is_never_overwritten() {
     assert_eq!(
         runbook["bootstrap"],
         json!([
+            {"name": "argocd", "helm": {"release": "argo", "namespace": "argocd", "repo": "https://charts.example.com", "chart": "argo-cd", "version": "8.0.0", "values": {"a": "b"}}},
             {"name": "ingress-settings", "apply": {"path": "bootstrap/ingress-settings.yaml"}},
             {"name": "metrics-crds", "crds": {"app": "metrics"}},
             {"name": "postgres-secret", "secret": {"namespace": "postgres", "name": "postgres", "keys": {"password": {"env": "POSTGRES_PASSWORD"}}}},

@@ -1,5 +1,6 @@
 //! `bootstrap`.
 
+mod drift;
 mod init;
 mod root;
 mod runbook;

@@ -8,7 +8,7 @@ use gitops_tests::lab::{ArgoCd, Lab, Version, application, argocd_crds, project}
 use gitops_tests::{unique, wait_until};
 use serde_json::{Value, json};
 
-use super::{bootstrap, checks};
+use super::{bootstrap, checks, steps};
 
 const WORKLOAD: &str = "apiVersion: apps/v1
 kind: Deployment
@@ -117,6 +117,19 @@ fn repointing_a_root_says_what_it_would_prune() {
         (checks(&refused, "fail"), checks(&refused, "warn")),
         (vec!["prune"], vec!["control-plane-down", "self-referencing-root"])
     );
+    let patch = format!(
+        "patch: {{kind: Application, namespace: argocd, name: {}-root, merge: {{spec: {{source: {{path: other}}}}}}}}",
+        tree.name
+    );
+    for step in ["apply: {path: root.yaml}", &patch] {
+        tree.repository.write("gitops.yaml", format!("version: 1\nbootstrap: [{{name: a, {step}}}]\n"));
+        assert_eq!(checks(&bootstrap(tree.lab, &tree.repository, "apply --yes").json().exits(1), "fail"), ["prune"]);
+    }
+    tree.repository.write(
+        "gitops.yaml",
+        "version: 1\nbootstrap: [{name: a, apply: {path: root.yaml}}, {name: b, root: {path: root.yaml}}]\n",
+    );
+    assert_eq!(steps(&bootstrap(tree.lab, &tree.repository, "apply --yes").json().exits(1), "pass"), ["a"]);
     tree.apply("--allow prune").exits(0);
     wait_until("the old child's objects are gone", || {
         tree.lab.get(&Resource::CONFIG_MAPS, &tree.name, "old").is_null()

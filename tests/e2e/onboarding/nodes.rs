@@ -220,5 +220,5 @@ nodes:
     bare.push("nothing for any node");
     let alone = |arguments: &str| Gitops::new(arguments).on(&lab).in_folder(&bare.checkout).run();
     alone("onboard-node check --strict").exits(0);
-    alone("onboard-node check node-1").exits(3).says("no onboarded sibling");
+    alone("onboard-node check node-1 --no-cluster").exits(3).says("no onboarded sibling");
 }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use gitops_shared::argocd::AppKind;
 use gitops_shared::config::ApplyConfig;
 use gitops_shared::object::Object;
 use gitops_shared::procedure::{Context, Inspection};
@@ -13,6 +14,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Kind, missing_file, namespace_flag};
 use crate::objects::{Declared, ObjectSet};
+use crate::pruning;
 use crate::world::World;
 
 pub struct Apply<'a> {
@@ -85,7 +87,7 @@ impl<'a> Apply<'a> {
     fn read(&self) -> Result<ObjectSet<'a>> {
         let (world, source) = (self.world, source(self.config));
         let path = world.path(source);
-        let declared = match () {
+        let mut declared = match () {
             () if is_url(source) || self.config.url.is_some() => self.fetch(source)?,
             () if !path.exists() => return Err(missing_file(source)),
             () if is_kustomization(&path) => self.build(&path)?,
@@ -110,6 +112,15 @@ impl<'a> Apply<'a> {
                 error
             });
         }
+        // A root goes in last, after its own step's checks.
+        let roots: Vec<Declared> =
+            world.workspace.config.root_files().iter().flat_map(|file| read_file(world, file)).flatten().collect();
+        declared.retain(|own| {
+            AppKind::of(&own.object).is_none()
+                || !roots
+                    .iter()
+                    .any(|root| root.object.kind() == own.object.kind() && root.object.name() == own.object.name())
+        });
         Ok(ObjectSet::new(
             world,
             declared,
@@ -179,7 +190,11 @@ impl Kind for Apply<'_> {
     }
 
     fn inspect(&mut self, context: &Context) -> Result<Inspection> {
-        let mut inspection = self.objects()?.inspect(context)?;
+        let (world, objects) = (self.world, self.objects()?);
+        let mut inspection = objects.inspect(context)?;
+        for (live, needed) in objects.needed.iter().filter_map(|needed| Some((needed.live.as_ref()?, needed))) {
+            inspection.findings.extend(pruning::of_change(world, context, live, &needed.declared.object)?);
+        }
         inspection.findings.extend(self.passed_over());
         Ok(inspection)
     }

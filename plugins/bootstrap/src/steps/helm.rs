@@ -3,10 +3,11 @@
 use std::process::Command;
 
 use gitops_shared::config::HelmConfig;
+use gitops_shared::crd::id::DOWNGRADE;
 use gitops_shared::drift;
 use gitops_shared::object::{Object, ObjectId};
 use gitops_shared::procedure::{Context, Inspection, State};
-use gitops_shared::report::Finding;
+use gitops_shared::report::{Finding, Status};
 use gitops_shared::words::{self, shell_word};
 use gitops_shared::{Error, ErrorKind, Result, folders, program, threads, versions, yaml};
 use serde_json::{Value, json};
@@ -14,6 +15,8 @@ use serde_json::{Value, json};
 use super::{Kind, missing_file};
 use crate::objects::{deferring, patched_fields};
 use crate::world::World;
+
+const CHART_MARK: &str = "kubectl-gitops chart ";
 
 pub struct Helm<'a> {
     pub world: &'a World<'a>,
@@ -152,6 +155,39 @@ impl Helm<'_> {
         Ok(own.or_else(|| self.config.version.clone()))
     }
 
+    /// A local chart can change without a new version, so its digest is kept as the release's description.
+    fn chart_mark(&self) -> Result<Option<String>> {
+        if !self.is_local() {
+            return Ok(None);
+        }
+        let (chart, mut content) = (self.world.path(&self.config.chart), Vec::new());
+        for entry in walkdir::WalkDir::new(&chart)
+            .sort_by_file_name()
+            .into_iter()
+            .filter_entry(|entry| entry.depth() == 0 || entry.file_name() != ".git")
+        {
+            let path = entry.map_err(|cause| Error::io("read", &chart, cause))?.into_path();
+            if path.is_file() {
+                content.extend(
+                    std::fs::read(&path)
+                        .map_err(|cause| Error::io("read", &path, cause))?
+                        .into_iter()
+                        .filter(|byte| *byte != b'\r'),
+                );
+            }
+        }
+        Ok(Some(format!("{CHART_MARK}{}", folders::digest(content))))
+    }
+
+    fn has_chart_changed(&self) -> Result<bool> {
+        let Some(mark) = self.chart_mark()? else { return Ok(false) };
+        let history: Value =
+            serde_json::from_str(&self.get(&["history", "--max=1", "--output=json"])?.unwrap_or_default())
+                .unwrap_or_default();
+        let installed = history.text("/0/description");
+        Ok(installed.starts_with(CHART_MARK) && installed != mark)
+    }
+
     /// How the live objects differ from what Helm installed.
     fn drift(&self, objects: &[Value]) -> Result<Vec<String>> {
         let (cluster, namespace) = (&self.world.cluster, &self.config.namespace);
@@ -241,9 +277,26 @@ impl Kind for Helm<'_> {
         };
         let mut details: Vec<String> =
             (status != "deployed").then(|| format!("~ status: {status} -> deployed")).into_iter().collect();
+        let other_version = wanted.filter(|wanted| !fits(wanted));
+        details.extend(other_version.iter().map(|wanted| format!("~ chart version: {version} -> {wanted}")));
         details.extend(
-            wanted.filter(|wanted| !fits(wanted)).map(|wanted| format!("~ chart version: {version} -> {wanted}")),
+            (other_version.is_none() && self.has_chart_changed()?)
+                .then(|| "~ the chart's files have changed".to_owned()),
         );
+        let is_older = |wanted: &String| {
+            versions::parse(wanted.trim_start_matches(['~', '^', '=']).replace(['x', '*'], "0").as_str())
+                .zip(versions::parse(version))
+                .is_some_and(|(wanted, live)| wanted < live)
+        };
+        let downgrade = other_version.filter(is_older).map(|wanted| {
+            Finding::new(
+                Status::Fail,
+                DOWNGRADE,
+                self.subject(),
+                format!("the release is at {version}, and the runbook would take it back to {wanted}"),
+            )
+            .hint("update the runbook; if going back is meant, add --allow downgrade")
+        });
         // Values often hold passwords.
         let installed = self.get_json("values")?.filter(Value::is_object).unwrap_or(json!({}));
         let numbers_alike = |change: &drift::Change| {
@@ -267,6 +320,7 @@ impl Kind for Helm<'_> {
         };
         Ok(Inspection {
             details: details.iter().take(30).cloned().collect(),
+            findings: downgrade.into_iter().collect(),
             ..Inspection::new(if details.is_empty() { State::Done } else { State::Todo }, summary)
         })
     }
@@ -276,6 +330,10 @@ impl Kind for Helm<'_> {
         let timeout = format!("--timeout={}s", context.deadline.remaining().as_secs().max(1));
         let mut helm = self.helm(&["upgrade", "--install", "--create-namespace", "--values=-", &timeout])?;
         helm.args(self.config.wait.then_some("--wait"));
+        helm.args(self.chart_mark()?.map(|mark| format!("--description={mark}")));
+        // Helm 4 applies server-side, and would stop at a field that a `patch` step or a person has set.
+        let is_server_side = self.get_json("metadata")?.is_some_and(|release| release["applyMethod"] == "ssa");
+        helm.args(is_server_side.then_some("--force-conflicts"));
         let installed = self.with_chart(helm, Some(&self.config.release), self.values()?.to_string().as_bytes());
         installed
             .map(|_| Vec::new())

@@ -143,7 +143,7 @@ impl Kind for Patch<'_> {
             .collect()
     }
 
-    fn inspect(&mut self, _: &Context) -> Result<Inspection> {
+    fn inspect(&mut self, context: &Context) -> Result<Inspection> {
         let (address, live) = self.live()?;
         let (changes, is_restart_due) =
             (self.changes(&address, &live)?, live.annotation(RESTART_DUE).is_some() && !self.config.restart.is_empty());
@@ -153,6 +153,9 @@ impl Kind for Patch<'_> {
             (false, _) => Inspection::new(State::Todo, "lacks the patch (live -> runbook)"),
         };
         inspection.findings.extend(self.reverting_app(&live));
+        let mut patched = live.clone();
+        changes.iter().for_each(|change| change.path.put(&mut patched, change.after.clone()));
+        inspection.findings.extend(crate::pruning::of_change(self.world, context, &live, &patched)?);
         if inspection.state == State::Todo {
             let (present, warnings) = self.restarts()?;
             inspection.details = changes.iter().map(|change| change.describe(live.is_secret())).collect();

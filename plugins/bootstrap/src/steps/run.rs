@@ -24,7 +24,7 @@ pub fn check(world: &World, words: &[String]) -> Result<Inspection> {
     Ok(if status.success() {
         Inspection::new(State::Done, "its check passes")
     } else {
-        Inspection::new(State::Todo, format!("its check `{}` ends with {status}", shown(words)))
+        Inspection::new(State::Todo, format!("its check `{}` fails ({status})", shown(words)))
     })
 }
 

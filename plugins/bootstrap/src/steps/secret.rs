@@ -2,6 +2,7 @@
 //! nowhere else: not into a message, a file or another program's arguments.
 
 use base64::prelude::*;
+use gitops_shared::argocd::secret_text;
 use gitops_shared::cluster::{Address, Resource, Write};
 use gitops_shared::config::{Encoding, KeySource, SecretConfig};
 use gitops_shared::object::{Object, set};
@@ -89,13 +90,34 @@ impl Secret<'_> {
     }
 
     fn due<'s>(&'s self, live: Option<&'s Value>) -> impl Iterator<Item = (&'s String, &'s KeySource)> {
-        self.config.keys.iter().filter(move |(key, _)| {
-            self.is_rotated(key) || live.is_none_or(|live| live["data"][*key].text("").is_empty())
+        self.config.keys.iter().filter(move |(key, source)| {
+            let is_unfit = |live: &Value| match source {
+                // It stands in the runbook, so it is no secret, and can be compared.
+                KeySource::Value(value) => secret_text(live, key) != *value,
+                _ => live["data"][*key].text("").is_empty(),
+            };
+            self.is_rotated(key) || live.is_none_or(is_unfit)
         })
     }
 
     fn marks(&self) -> Value {
         json!({"metadata": {"labels": self.config.labels, "annotations": self.config.annotations}})
+    }
+
+    fn manifest(&self, data: &Value) -> Value {
+        let mut secret = json!({"apiVersion": "v1", "kind": "Secret", "type": self.config.kind, "metadata": {"name": self.config.name}, "data": data});
+        json_patch::merge(&mut secret, &self.marks());
+        secret
+    }
+
+    /// Whether the server would take its name, type, labels and keys, asked with stand-ins for the values.
+    fn refusal(&self) -> Option<Error> {
+        let data: Value = self.config.keys.keys().map(|key| (key.clone(), BASE64_STANDARD.encode("{}"))).collect();
+        let dry_run = |namespace: &str| {
+            self.world.cluster.create(&Resource::SECRETS.all_in(namespace), &self.manifest(&data), Write::DRY_RUN).err()
+        };
+        let error = dry_run(&self.config.namespace)?;
+        if error.is_not_found() { dry_run("default") } else { Some(error) }.filter(Error::is_rejected)
     }
 
     fn value(&self, key: &str, source: &KeySource, ui: Ui) -> Result<Vec<u8>> {
@@ -162,12 +184,23 @@ impl Kind for Secret<'_> {
             };
             checked.err().map(|error| error.context(format!("key {key}")))
         };
-        live.map_or_else(|error| vec![error], |live| self.due(live.as_ref()).filter_map(check).collect())
+        live.map_or_else(
+            |error| vec![error],
+            |live| {
+                self.due(live.as_ref())
+                    .filter_map(check)
+                    .chain(live.is_none().then(|| self.refusal()).flatten())
+                    .collect()
+            },
+        )
     }
 
     fn inspect(&mut self, _: &Context) -> Result<Inspection> {
         let live = self.live()?;
         let origin = |source: &KeySource| match source {
+            KeySource::Env(variable) if std::env::var_os(variable).is_none() => {
+                format!("from ${variable}, which is not set")
+            }
             KeySource::Env(variable) => format!("from ${variable}"),
             KeySource::File(path) | KeySource::RawFile(path) => format!("from {path}"),
             KeySource::Command(words) => format!("from `{}`", commands::shown(words)),
@@ -193,7 +226,7 @@ impl Kind for Secret<'_> {
             Some(_) if details.is_empty() => {
                 Inspection::new(State::Done, format!("has its {}", words::count(self.config.keys.len(), "key")))
             }
-            Some(_) => Inspection::new(State::Todo, "is incomplete"),
+            Some(_) => Inspection::new(State::Todo, "is not as declared"),
             None => Inspection::new(State::Todo, "does not exist"),
         };
         if let Some((live, wanted)) =
@@ -224,8 +257,7 @@ impl Kind for Secret<'_> {
             Ok(Some(patch))
         };
         if cluster.update(&self.address(), write)?.is_none() {
-            let mut secret = json!({"apiVersion": "v1", "kind": "Secret", "type": config.kind, "metadata": {"name": config.name}, "data": values});
-            json_patch::merge(&mut secret, &self.marks());
+            let secret = self.manifest(&values);
             let create = || {
                 cluster
                     .create(&Resource::SECRETS.all_in(&config.namespace), &secret, Write::REAL)

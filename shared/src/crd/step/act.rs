@@ -70,11 +70,16 @@ impl UpgradeStep<'_> {
         let is_upgrade =
             crds.iter().any(|(old, new, _)| old.compare_release(*new).is_some_and(|(order, _)| order.is_lt()));
         let undo = format!(
-            "{} upgrade-crds --context {} --restore {}{}",
+            "{} upgrade-crds --context {} --restore {}{}{}",
             cli::suite(),
             shell_word(&cluster.context),
             shell_word(&folder.to_string_lossy()),
-            if is_upgrade { " --allow downgrade" } else { "" }
+            if is_upgrade { " --allow downgrade" } else { "" },
+            if crds.iter().any(|(old, new, _)| old.version(new.storage()).is_none()) {
+                " --migrate-storage"
+            } else {
+                ""
+            }
         );
         let finding =
             Finding::new(Status::Changed, "backup", "", format!("the old CRDs are in {}", folder.display())).hint(undo);
@@ -116,7 +121,17 @@ impl UpgradeStep<'_> {
                 ),
             )
         });
-        Ok(mended.into_iter().chain(deleted).collect())
+        let homeless = (!last.homeless.is_empty()).then(|| {
+            let fields = words::some(&last.homeless, 5);
+            Finding::new(
+                Status::Warn,
+                "objects",
+                "",
+                format!("not put back, since its list item has changed after the backup: {fields}"),
+            )
+            .hint("the values are in the backup's .objects.jsonl files")
+        });
+        Ok(mended.into_iter().chain(deleted).chain(homeless).collect())
     }
 
     /// An app whose sync waited for the CRDs would otherwise notice them only at its next round.

@@ -1,13 +1,13 @@
 //! What a root needs. Argo CD accepts a root that lacks any of it, and then does nothing.
 //! Where a check only cannot tell, it warns.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use gitops_shared::argocd::{AppKind, Application, Owner, Project, cascades};
+use gitops_shared::argocd::{AppKind, Project, cascades};
 use gitops_shared::cluster::{ArgoCd, Distrust, Role};
 use gitops_shared::inventory::{Inventory, Node};
-use gitops_shared::object::{Object, ObjectId, typed};
+use gitops_shared::object::{Object, typed};
 use gitops_shared::render::{Manifest, Renderer, SOURCE_PATH_MISSING};
 use gitops_shared::repo::View;
 use gitops_shared::report::{Finding, Status};
@@ -15,6 +15,7 @@ use gitops_shared::{ErrorKind, Result, words};
 use jiff::SignedDuration;
 
 use crate::objects::{Declared, Needed};
+use crate::pruning::{self, PRUNE};
 use crate::world::World;
 
 const CONTROLLERS: &str = "control-plane-down";
@@ -23,7 +24,6 @@ const PROJECT: &str = "project";
 const SOURCE: &str = "source";
 const TRUST: &str = "repo-trust-missing";
 const TOO_LARGE: &str = "annotation-too-large";
-const PRUNE: &str = "prune";
 pub const WAIVABLE: [&str; 7] = [CONTROLLERS, PERMISSION, PROJECT, SOURCE, TRUST, TOO_LARGE, PRUNE];
 
 /// A workload this young is taken to be starting.
@@ -341,61 +341,6 @@ impl<'a, 'w> Preflight<'a, 'w> {
                 && needed.declared.object.name() == root.id.name.name
         });
         let Some(live) = changed.and_then(|needed| needed.live.as_ref()) else { return Ok(Vec::new()) };
-        let finding = |status, message: String| Finding::new(status, PRUNE, self.label(root), message);
-        if !root.rendered.is_complete() {
-            return Ok(vec![finding(
-                Status::Warn,
-                "it exists already, and what the change would prune cannot be told".into(),
-            )]);
-        }
-        let apps = self.argocd.live_tree()?;
-        let (managed, prunes): (Vec<ObjectId>, bool) = match &root.spec {
-            Some(spec) => (
-                typed::<Application>(live)?
-                    .status
-                    .resources
-                    .iter()
-                    .filter(|listed| !listed.hook)
-                    .map(|listed| listed.id())
-                    .collect(),
-                spec.prunes(),
-            ),
-            None => (
-                apps.children().remove(&root.id).unwrap_or_default().iter().map(Owner::object_id).collect(),
-                !root.manifest.object.text("/spec/syncPolicy/applicationsSync").starts_with("create-"),
-            ),
-        };
-        let ids = root.rendered.manifests.iter().flat_map(|manifest| {
-            [manifest.id_in(root.default_namespace()), ObjectId { namespace: String::new(), ..manifest.object.id() }]
-        });
-        let kept: HashSet<ObjectId> = ids.collect();
-        let describe = |id: &ObjectId| {
-            let app = apps
-                .app(&gitops_shared::argocd::AppName::new(&id.namespace, &id.name))
-                .filter(|_| id.kind == "Application");
-            format!(
-                "- {id}{}",
-                if app.is_some_and(|app| cascades(app.metadata.finalizers.iter().map(String::as_str))) {
-                    ", and all that it deployed"
-                } else {
-                    ""
-                }
-            )
-        };
-        let gone: Vec<String> = managed
-            .iter()
-            .filter(|id| !kept.contains(id) && id.kind != "CustomResourceDefinition")
-            .map(describe)
-            .collect();
-        let objects = words::count(gone.len(), "object");
-        let found = match prunes {
-            true => finding(Status::Fail, format!("it exists already, and after this change it would prune {objects}"))
-                .hint("if that is meant, add --allow prune"),
-            false => finding(
-                Status::Warn,
-                format!("after this change it no longer declares {objects}; a sync with prune would delete them"),
-            ),
-        };
-        Ok((!gone.is_empty()).then(|| found.details(gone.into_iter().take(30))).into_iter().collect())
+        Ok(pruning::of_node(self.argocd, live, root)?.into_iter().collect())
     }
 }
