@@ -11,3 +11,4 @@ spec:
     a script. It installs nothing in the cluster.
   caveats: |
     Reading a repository needs git, and helm or kustomize where it uses them.
+    `kubectl gitops link` adds `argocd gitops` and completion.

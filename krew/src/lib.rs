@@ -123,6 +123,7 @@ pub fn write_manifest(out: &Path) -> Result<PathBuf> {
             "bin": platform.executable("kubectl-gitops"),
         }));
     }
+    ensure!(!platforms.is_empty(), "{} holds no archive of {VERSION}", out.display());
     let mut manifest: Value = serde_saphyr::from_str(include_str!("../gitops.yaml"))?;
     manifest["spec"]["version"] = VERSION.into();
     manifest["spec"]["homepage"] = REPOSITORY.into();

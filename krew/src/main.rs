@@ -16,10 +16,17 @@ struct Arguments {
     /// Where the archive and the manifest go
     #[arg(long, value_name = "DIR", default_value = "dist")]
     out: PathBuf,
+    /// Build nothing, and write the manifest for the archives that are in the folder
+    #[arg(long, conflicts_with = "target")]
+    manifest_only: bool,
 }
 
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
+    if arguments.manifest_only {
+        println!("{}", write_manifest(&arguments.out)?.display());
+        return Ok(());
+    }
     let platform = arguments.target.as_deref().map_or_else(Platform::host, Platform::of_target)?;
     let built = build(Profile::Release, arguments.target.as_deref())?;
     let (archive, manifest) = (pack(platform, &built, &arguments.out)?, write_manifest(&arguments.out)?);

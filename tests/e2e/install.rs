@@ -1,18 +1,19 @@
-//! Installing the archive with real krew.
+//! Installing the archive with real krew, and what `link` and completion add.
 
 use gitops_krew::{Platform, binaries, pack, write_manifest};
-use gitops_tests::lab::{Lab, Version, tools};
-use gitops_tests::{output_of, plugins};
+use gitops_tests::lab::{ArgoCd, Lab, Version, application, tools};
+use gitops_tests::{example, output_of, plugins};
 
 #[test]
 fn krew_installs_the_archive_and_every_plugin_runs_from_it() {
-    let (lab, home) = (Lab::shared(Version::preferred()), tempfile::tempdir().unwrap());
+    // Plugins of argocd begin with its version 3.1.
+    let (lab, home) = (Lab::start(Version::V3, ArgoCd::Idle), tempfile::tempdir().unwrap());
     let archive = pack(Platform::host().unwrap(), plugins::folder(), home.path()).unwrap();
     let manifest = write_manifest(home.path()).unwrap();
     let mut path = home.path().join(".krew/bin:").into_os_string();
     path.push(tools::path(lab.version));
-    let kubectl = |arguments: &str| {
-        let mut command = lab.command("kubectl");
+    let run = |program: &str, arguments: &str| {
+        let mut command = lab.command(program);
         command
             .env("HOME", home.path())
             .env("PATH", &path)
@@ -21,6 +22,7 @@ fn krew_installs_the_archive_and_every_plugin_runs_from_it() {
             .args(arguments.split(' '));
         command
     };
+    let kubectl = |arguments: &str| run("kubectl", arguments);
     output_of(kubectl("krew install --manifest").arg(manifest).arg("--archive").arg(archive));
 
     let help = output_of(&mut kubectl("gitops --help"));
@@ -31,9 +33,58 @@ fn krew_installs_the_archive_and_every_plugin_runs_from_it() {
                 .contains(&format!("Usage: kubectl gitops {plugin}"))
         );
     }
-    let status = kubectl("gitops pause-heal status -o json").output().unwrap();
-    assert!(
-        serde_json::from_slice::<serde_json::Value>(&status.stdout).unwrap()["data"]["pauses"].is_array(),
-        "{status:?}"
+    let repository = example::publish(&lab);
+    example::join_nodes(&lab, str::to_owned);
+    lab.apply_object(&application("wiki", "default", &repository.url, "services/wiki", "wiki"));
+    for (arguments, code) in [
+        ("bootstrap plan", 0),
+        ("pause-heal status", 0),
+        ("upgrade-crds --from platform/monitoring-crds --check", 1),
+        ("onboard-node check", 1),
+        ("onboard-cluster check tokyo", 1),
+        ("audit --offline", 0),
+    ] {
+        let output =
+            kubectl(&format!("gitops {arguments} -o json")).current_dir(&repository.checkout).output().unwrap();
+        let document: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+        assert!(
+            output.status.code() == Some(code)
+                && arguments.starts_with(document["command"].as_str().unwrap().trim_end_matches(" check")),
+            "{output:?}"
+        );
+    }
+
+    assert!(!run("argocd", "gitops audit explain").output().unwrap().status.success());
+    assert!(output_of(&mut kubectl("gitops link")).contains("argocd-gitops is linked\n"));
+    assert!(output_of(&mut kubectl("gitops link")).contains("argocd-gitops is linked already"));
+    assert!(output_of(&mut run("argocd", "gitops audit --help")).contains("Usage: argocd gitops audit"));
+    assert!(output_of(&mut run("argocd", "gitops audit apps")).contains("wiki"));
+    assert_eq!(run("argocd", "gitops pause-heal pause wki").output().unwrap().status.code(), Some(2));
+    std::fs::write(home.path().join("argocd-gitops"), "someone else's").unwrap();
+    assert_eq!(kubectl("gitops link .").output().unwrap().status.code(), Some(2));
+    assert_eq!(std::fs::read_to_string(home.path().join("argocd-gitops")).unwrap(), "someone else's");
+
+    for (typed, offered) in [
+        ("pau", "pause-heal"),
+        ("pause-heal res", "resume"),
+        ("pause-heal pause w", "wiki"),
+        ("onboard-node add ws", "ws-node-1"),
+        ("audit explain stale", "stale-checkout"),
+        ("audit impact --if-d", "--if-deleted"),
+        ("audit --context l", "lab"),
+    ] {
+        assert_eq!(output_of(&mut kubectl(&format!("__complete gitops {typed}"))), format!("{offered}\n:4"));
+    }
+    let script = r#"source <(kubectl-gitops completion bash); COMP_WORDS=(kubectl-gitops pause-heal diff ""); COMP_CWORD=3; _kubectl_gitops; echo "${COMPREPLY[@]}""#;
+    assert_eq!(output_of(run("bash", "-c").arg(script)), "wiki");
+}
+
+#[test]
+fn the_workflows_pass_actionlint() {
+    let mut actionlint = std::process::Command::new(tools::program("actionlint=1.7.12", "actionlint"));
+    output_of(
+        actionlint
+            .current_dir(gitops_krew::workspace_root())
+            .args([".github/workflows/release.yaml", "examples/pull-request.yaml"]),
     );
 }

@@ -1,11 +1,16 @@
 //! The real binaries against real Kubernetes and Argo CD. One test binary, so that labs are shared.
 
 mod apps;
+mod audit;
 mod bootstrap;
 mod crds;
+mod credentials;
 mod first_use;
 mod homelab;
 mod install;
+mod limits;
+mod manual;
 mod model;
 mod onboarding;
 mod pausing;
+mod unattended;

@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::git::Repository;
 use crate::lab::Lab;
 
-const WRITTEN_URL: &str = "https://git.example.com/homelab.git";
+pub const WRITTEN_URL: &str = "https://git.example.com/homelab.git";
 const NODES: [&str; 6] = ["aks-node-01", "ovh-node-1", "ovh-node-2", "ovh-node-3", "ovh-node-4", "ws-node-1"];
 /// Ready in the cluster, and nowhere in the repository.
 pub const FORGOTTEN_NODE: &str = "ovh-node-4";

@@ -50,7 +50,7 @@ pub fn run(flags: &Bootstrap, is_offline: bool, ui: Ui, report: &mut Report) -> 
         .ok_or_else(|| Error::usage("--config must name a file in an existing folder of the checkout"))?;
     let up = "../".repeat(folder.split('/').filter(|part| !part.is_empty()).count());
     let written = |file: &str| quoted(&format!("{up}{}", if file.is_empty() { "." } else { file }));
-    let loose = inventory::loose(&inventory, &renderer, &checkout, &tree, &BTreeSet::new());
+    let loose = inventory::loose(&[&inventory], &renderer, &checkout, &tree, &BTreeSet::new());
     let by_hand: Vec<_> = loose.iter().flat_map(|loose| loose.manifests.clone()).collect();
     let secrets = inventory::missing_secrets(&inventory, &workspace.config, &by_hand);
     let (drafts, notes) = drafts(&inventory, &tree, &loose, &secrets, &written);
@@ -100,17 +100,8 @@ fn installation(inventory: &Inventory, tree: &Tree, written: &dyn Fn(&str) -> St
             source.chart == "argo-cd" || ["argocd", "argo-cd"].contains(&file_name(source.path.trim_end_matches('/')))
         })?;
         let (options, folder) = (source.helm.clone().unwrap_or_default(), join("", &source.path)?);
-        let in_checkout = |file: &String| match file.strip_prefix('$') {
-            Some(reference) => join("", reference.split_once('/')?.1),
-            None => join(if file.starts_with('/') { "" } else { &folder }, file),
-        };
-        let files: Vec<String> = options
-            .value_files
-            .iter()
-            .filter_map(in_checkout)
-            .filter(|file| tree.has_file(file))
-            .map(|file| written(&file))
-            .collect();
+        let files: Vec<String> =
+            source.value_files_in_git().filter(|file| tree.has_file(file)).map(|file| written(&file)).collect();
         let values = options
             .values_object
             .or_else(|| gitops_shared::yaml::parse(&options.values).ok())

@@ -67,16 +67,13 @@ fn chosen<'a>(
             return Err(Error::usage(format!("--rotate {typed}: that is no secret step, or no key of one")));
         }
     }
-    let asked =
-        flags.rotate.iter().filter_map(|typed| typed.split(':').next()).chain(flags.confirm.iter().map(String::as_str));
+
     let is_chosen = |name: &str| {
         (flags.only.is_empty() || flags.only.iter().any(|only| only == name))
             && flags.skip.iter().all(|skip| skip != name)
     };
-    if let Some(step) = asked.into_iter().find(|step| !is_chosen(step)) {
-        return Err(Error::usage(format!(
-            "--rotate or --confirm names the step {step}, which --only or --skip leaves out"
-        )));
+    if let Some(step) = flags.rotate.iter().filter_map(|typed| typed.split(':').next()).find(|step| !is_chosen(step)) {
+        return Err(Error::usage(format!("--rotate names the step {step}, which --only or --skip leaves out")));
     }
     for typed in &flags.confirm {
         if !matches!(named(typed)?, StepKind::Manual(_)) {

@@ -1,58 +1,32 @@
 //! The launcher. krew makes one link for a plugin, and kubectl cannot reach a program whose name
 //! has a dash inside a word, so `kubectl gitops PROCEDURE` comes here and is handed on.
 
+mod completion;
+mod link;
+mod procedures;
+
 use std::ffi::OsString;
 use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
-struct Procedure {
-    name: &'static str,
-    about: &'static str,
-    /// What the menu offers: a task, and the arguments that do it.
-    tasks: &'static [(&'static str, &'static str)],
-}
-
-const PROCEDURES: &[Procedure] = &[
-    Procedure {
-        name: "bootstrap",
-        about: "Run and verify the steps that come before GitOps",
-        tasks: &[("Bootstrap a cluster", "apply"), ("Verify a bootstrap", "verify")],
-    },
-    Procedure {
-        name: "pause-heal",
-        about: "Keep Argo CD from reverting a live edit, then resume safely",
-        tasks: &[("Pause an app for a hotfix", "pause"), ("Resume a paused app", "resume"), ("List pauses", "status")],
-    },
-    Procedure {
-        name: "upgrade-crds",
-        about: "Upgrade CRDs server-side, without losing data",
-        tasks: &[("Upgrade an app's CRDs", "")],
-    },
-    Procedure {
-        name: "onboard-node",
-        about: "Find nodes that the repository forgot, and add them",
-        tasks: &[("Find forgotten nodes", "check"), ("Onboard a node", "add")],
-    },
-    Procedure {
-        name: "onboard-cluster",
-        about: "Preview and onboard a cluster that Argo CD deploys to",
-        tasks: &[("Check every cluster", "check"), ("Onboard a cluster", "add")],
-    },
-    Procedure {
-        name: "audit",
-        about: "Show checkout, remote and cluster side by side",
-        tasks: &[("Show the tree of apps", "apps")],
-    },
-];
+use self::procedures::{PROCEDURES, Procedure};
 
 fn main() -> ExitCode {
     let mut arguments = std::env::args_os();
-    let is_argocd = arguments
+    let program = arguments
         .next()
-        .is_some_and(|program| Path::new(&program).file_stem().is_some_and(|name| name == "argocd-gitops"));
-    let spelling = if is_argocd { "argocd gitops" } else { "kubectl gitops" };
-    launch(spelling, arguments.collect()).unwrap_or_else(|message| {
+        .map(|program| Path::new(&program).file_stem().unwrap_or_default().to_string_lossy().into_owned())
+        .unwrap_or_default();
+    let spelling = if program == link::FOR_ARGOCD { "argocd gitops" } else { "kubectl gitops" };
+    // Under such a name, kubectl asks for completions: of the launcher, or of a plugin that it runs itself.
+    let asked =
+        program.strip_prefix(link::FOR_COMPLETION).map(|rest| [completion::REQUEST, rest.trim_start_matches('-')]);
+    launch(
+        spelling,
+        asked.into_iter().flatten().filter(|word| !word.is_empty()).map(OsString::from).chain(arguments).collect(),
+    )
+    .unwrap_or_else(|message| {
         writeln!(std::io::stderr(), "error: {message}").ok();
         ExitCode::from(2)
     })
@@ -62,6 +36,9 @@ fn launch(spelling: &str, mut arguments: Vec<OsString>) -> Result<ExitCode, Stri
     let first = arguments.first().map(|word| word.to_string_lossy().into_owned());
     match first.as_deref() {
         None if std::io::stdin().is_terminal() && std::io::stderr().is_terminal() => return menu(spelling),
+        Some(completion::REQUEST) => return completion::answer(spelling, arguments.split_off(1)),
+        Some("completion") => return completion::script(&arguments[1..]).map(print),
+        Some("link") => return link::run(&arguments[1..]).map(|said| print(&said)),
         Some("help") if arguments.len() > 1 => arguments[0] = "--help".into(),
         None | Some("help" | "--help" | "-h") if arguments.len() <= 1 => return Ok(print(&help(spelling))),
         Some("--version" | "-V" | "version") => {
@@ -119,6 +96,8 @@ fn help(spelling: &str) -> String {
         PROCEDURES.iter().map(|procedure| format!("  {:<17}{}\n", procedure.name, procedure.about)).collect();
     format!(
         "{}\n\nUsage: {spelling} PROCEDURE [ARGUMENTS]\n\nProcedures:\n{procedures}\n\
+         Setting up:\n  link [DIR]       Link argocd-gitops, and completion for kubectl\n  \
+         completion SHELL Print completion for kubectl-gitops: bash, zsh or fish\n\n\
          `{spelling} PROCEDURE --help` says more about one.\nOn a terminal, `{spelling}` alone opens a menu.\n",
         env!("CARGO_PKG_DESCRIPTION")
     )
@@ -135,7 +114,7 @@ fn menu(spelling: &str) -> Result<ExitCode, String> {
         PROCEDURES.iter().flat_map(|procedure| procedure.tasks.iter().map(move |task| (procedure, task))).collect();
     let labels = tasks
         .iter()
-        .map(|(procedure, (task, arguments))| format!("{task:<28}{spelling} {} {arguments}", procedure.name));
+        .map(|(procedure, (task, arguments))| format!("{task:<30}{spelling} {} {arguments}", procedure.name));
     match dialoguer::Select::new()
         .with_prompt("What do you want to do? (Esc leaves)")
         .items(labels)

@@ -3,11 +3,13 @@
 
 use std::fmt;
 
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{IN_CLUSTER, SKIP_RECONCILE_ANNOTATION, Source, same_server};
+use super::{
+    AppStatus, Condition, IN_CLUSTER, Operation, OperationState, ResourceStatus, SKIP_RECONCILE_ANNOTATION, Source,
+    same_server,
+};
 use crate::object::{Metadata, Object, ObjectId};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -207,6 +209,22 @@ impl AppSpec {
         Self { source, sources, source_hydrator: None, ..self.clone() }
     }
 
+    /// The same app with each range of chart versions at the version that the live app has chosen for it.
+    pub fn pinned_like(&self, live: Option<&Application>) -> Self {
+        let Some(live) = live else { return self.clone() };
+        let (ours, theirs) = (self.sources(), live.spec.sources());
+        let revisions =
+            ours.iter().zip(theirs.iter()).zip(live.status.sync.revisions()).map(|((ours, theirs), resolved)| {
+                let is_same_range = ours.is_packaged()
+                    && (&ours.repo_url, &ours.chart, &ours.target_revision)
+                        == (&theirs.repo_url, &theirs.chart, &theirs.target_revision);
+                let fits = crate::versions::Range::of_revision(&ours.target_revision)
+                    .is_some_and(|range| range.highest([resolved.as_str()]).is_some());
+                if is_same_range && fits { resolved.clone() } else { String::new() }
+            });
+        self.pinned_to(&revisions.collect::<Vec<_>>())
+    }
+
     /// The same app without `skipCrds`.
     pub fn with_crds(&self) -> Self {
         let mut spec = self.clone();
@@ -248,6 +266,8 @@ impl Destination {
 pub struct SyncPolicy {
     pub automated: Option<Automated>,
     pub sync_options: Vec<String>,
+    retry: Option<Box<Value>>,
+    managed_namespace_metadata: Option<Box<Value>>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -282,163 +302,6 @@ impl IgnoredDifference {
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Operation {
-    pub initiated_by: Initiator,
-    pub info: Vec<Note>,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
-pub struct Note {
-    pub name: String,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
-pub struct Initiator {
-    pub automated: bool,
-    pub username: String,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct AppStatus {
-    pub sync: SyncStatus,
-    pub health: Health,
-    pub resources: Vec<ResourceStatus>,
-    pub conditions: Vec<Condition>,
-    pub operation_state: Option<Box<OperationState>>,
-    pub reconciled_at: Option<Timestamp>,
-    pub controller_namespace: String,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
-pub struct SyncStatus {
-    pub status: String,
-    revision: String,
-    revisions: Vec<String>,
-}
-
-impl SyncStatus {
-    /// What each source resolved to at the last comparison.
-    pub fn revisions(&self) -> &[String] {
-        one_or_many(&self.revision, &self.revisions)
-    }
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
-pub struct Health {
-    pub status: String,
-    pub message: String,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
-pub struct Condition {
-    #[serde(rename = "type")]
-    pub kind: String,
-    pub status: String,
-    pub message: String,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct ResourceStatus {
-    pub group: String,
-    pub version: String,
-    pub kind: String,
-    pub namespace: String,
-    pub name: String,
-    pub status: String,
-    pub hook: bool,
-    pub requires_pruning: bool,
-}
-
-impl ResourceStatus {
-    pub fn id(&self) -> ObjectId {
-        ObjectId {
-            group: self.group.clone(),
-            kind: self.kind.clone(),
-            namespace: self.namespace.clone(),
-            name: self.name.clone(),
-        }
-    }
-
-    pub fn is(&self, id: &ObjectId) -> bool {
-        self.name == id.name && self.kind == id.kind && self.group == id.group && self.namespace == id.namespace
-    }
-
-    pub fn api_version(&self) -> String {
-        if self.group.is_empty() { self.version.clone() } else { format!("{}/{}", self.group, self.version) }
-    }
-
-    pub fn is_out_of_sync(&self) -> bool {
-        self.status == "OutOfSync"
-    }
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct OperationState {
-    pub operation: Operation,
-    pub phase: String,
-    pub message: String,
-    pub retry_count: i64,
-    pub started_at: Option<Timestamp>,
-    pub finished_at: Option<Timestamp>,
-    pub sync_result: Option<SyncResult>,
-}
-
-impl OperationState {
-    pub fn is_in_progress(&self) -> bool {
-        matches!(self.phase.as_str(), "Running" | "Terminating")
-    }
-
-    pub fn running_hooks(&self) -> impl Iterator<Item = &ResourceResult> {
-        let resources = self.sync_result.iter().filter(|_| self.is_in_progress()).flat_map(|result| &result.resources);
-        resources.filter(|resource| resource.is_running_hook())
-    }
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
-pub struct SyncResult {
-    revision: String,
-    revisions: Vec<String>,
-    pub resources: Vec<ResourceResult>,
-}
-
-impl SyncResult {
-    pub fn revisions(&self) -> &[String] {
-        one_or_many(&self.revision, &self.revisions)
-    }
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct ResourceResult {
-    pub kind: String,
-    pub name: String,
-    pub status: String,
-    pub message: String,
-    pub hook_type: String,
-    pub hook_phase: String,
-}
-
-impl ResourceResult {
-    fn is_running_hook(&self) -> bool {
-        !self.hook_type.is_empty() && self.hook_phase == "Running"
-    }
-
-    pub fn is_notable(&self) -> bool {
-        self.is_running_hook() || self.status == "SyncFailed"
-    }
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct ApplicationSet {
     pub metadata: Metadata,
@@ -463,8 +326,4 @@ impl ApplicationSet {
         let failed = |condition: &&Condition| condition.kind == "ErrorOccurred" && condition.status == "True";
         self.status.conditions.iter().find(failed).map(|condition| condition.message.as_str())
     }
-}
-
-fn one_or_many<'a>(one: &'a String, many: &'a [String]) -> &'a [String] {
-    if many.is_empty() && !one.is_empty() { std::slice::from_ref(one) } else { many }
 }

@@ -8,6 +8,7 @@ mod ownership;
 mod project;
 mod settings;
 mod source;
+mod status;
 mod template;
 mod windows;
 
@@ -17,6 +18,7 @@ pub use self::ownership::{LiveApps, Owner, Tracking};
 pub use self::project::Project;
 pub use self::settings::{Abilities, Settings};
 pub use self::source::*;
+pub use self::status::*;
 pub use self::windows::{SyncWindow, WindowKind, can_sync};
 
 use serde_json::Value;

@@ -32,6 +32,15 @@ impl Source {
         self.path.is_empty() && !self.is_packaged()
     }
 
+    /// Its Helm value files, from the top of whichever repository holds each.
+    pub fn value_files_in_git(&self) -> impl Iterator<Item = String> {
+        self.helm.iter().flat_map(|helm| &helm.value_files).filter_map(|file| match file.strip_prefix('$') {
+            Some(reference) => crate::repo::join("", reference.split_once('/')?.1),
+            None if self.is_packaged() => None,
+            None => crate::repo::join(if file.starts_with('/') { "" } else { &self.path }, file),
+        })
+    }
+
     pub fn revision(&self) -> &str {
         if self.target_revision.is_empty() { "HEAD" } else { &self.target_revision }
     }

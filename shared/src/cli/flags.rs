@@ -16,8 +16,8 @@ pub struct ClusterFlags {
     #[arg(long, global = true, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
     /// The kubeconfig context of the cluster that Argo CD runs in
-    #[arg(long, global = true, value_name = "NAME")]
-    pub context: Option<String>,
+    #[arg(long, global = true, value_name = "NAME", action = clap::ArgAction::Set)]
+    pub context: Vec<String>,
     /// Argo CD's namespace [default: the one that holds argocd-cm]
     #[arg(short, long, global = true, value_name = "NAME")]
     pub namespace: Option<String>,

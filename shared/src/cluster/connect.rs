@@ -46,7 +46,7 @@ impl Connector {
 
     /// The cluster that Argo CD runs in.
     pub fn home(&self) -> Result<Cluster> {
-        self.connect(self.flags.context.as_deref().or(self.current_context()))
+        self.connect(self.flags.context.first().map(String::as_str).or(self.current_context()))
     }
 
     /// The cluster that holds the nodes and workloads, where no app says which.

@@ -8,7 +8,7 @@ use super::{Cluster, Query, Resource};
 use crate::Result;
 use crate::object::Object;
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ServiceName {
     pub namespace: String,
     pub name: String,

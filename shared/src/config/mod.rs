@@ -1,5 +1,6 @@
 //! `gitops.yaml`. It is optional for every command.
 
+mod audit;
 mod bootstrap;
 mod members;
 
@@ -9,6 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
+pub use self::audit::{AuditConfig, IgnoreConfig};
 pub use self::bootstrap::*;
 pub use self::members::*;
 use crate::cluster::{Cluster, Resource};
@@ -38,6 +40,8 @@ pub struct Config {
     pub nodes: MembersConfig,
     #[serde(default)]
     pub clusters: MembersConfig,
+    #[serde(default)]
+    pub audit: AuditConfig,
     #[serde(skip)]
     pub file: ConfigFile,
 }
@@ -142,6 +146,7 @@ impl Config {
         let config = Self { file, ..config };
         bootstrap::validate(&config)?;
         members::validate(&config)?;
+        audit::validate(&config)?;
         Ok(config)
     }
 

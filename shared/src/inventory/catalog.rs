@@ -40,23 +40,7 @@ impl KnownApp {
     pub fn skipped_crds(&self, catalog: &Catalog) -> Result<Vec<Shipped>> {
         // The chart that Argo CD chose for a range is the one whose CRDs the cluster needs.
         let live = catalog.live().ok().flatten().and_then(|live| live.app(&self.name));
-        let revisions = live.into_iter().flat_map(|live| {
-            let (ours, theirs) = (self.spec.sources().into_owned(), live.spec.sources().into_owned());
-            ours.into_iter().zip(theirs).zip(live.status.sync.revisions()).map(|((ours, theirs), resolved)| {
-                let is_same_range = ours.is_packaged()
-                    && (&ours.repo_url, &ours.chart, &ours.target_revision)
-                        == (&theirs.repo_url, &theirs.chart, &theirs.target_revision);
-                let fits = crate::versions::Range::of_revision(&ours.target_revision)
-                    .is_some_and(|range| range.highest([resolved.as_str()]).is_some());
-                if is_same_range && fits { resolved.clone() } else { String::new() }
-            })
-        });
-        skipped_by(
-            catalog.renderer(),
-            &self.name,
-            &self.spec.pinned_to(&revisions.collect::<Vec<_>>()),
-            &View::WorkTree,
-        )
+        skipped_by(catalog.renderer(), &self.name, &self.spec.pinned_like(live), &View::WorkTree)
     }
 }
 

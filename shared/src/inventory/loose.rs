@@ -59,7 +59,7 @@ pub fn in_runbook(config: &Config, checkout: &Checkout, tree: &Tree) -> BTreeSet
 
 /// Where an app or a set could not be evaluated, whatever it might read counts as read.
 pub fn loose(
-    inventory: &Inventory,
+    inventories: &[&Inventory],
     renderer: &Renderer,
     checkout: &Checkout,
     tree: &Arc<Tree>,
@@ -67,7 +67,7 @@ pub fn loose(
 ) -> Vec<Loose> {
     let mut read: HashSet<&str> = also_read.iter().map(String::as_str).collect();
     let (mut folders, mut patterns) = (BTreeSet::new(), Vec::new());
-    for node in &inventory.nodes {
+    for node in inventories.iter().flat_map(|inventory| &inventory.nodes) {
         let origins =
             node.rendered.manifests.iter().chain([&node.manifest]).filter_map(|manifest| manifest.origin.as_ref());
         read.extend(

@@ -38,9 +38,20 @@ impl Roots {
         flagged: &[PathBuf],
         live: Option<&LiveApps>,
     ) -> Result<Self> {
+        Self::find_in(&View::WorkTree, workspace, renderer, flagged, live)
+    }
+
+    /// At a revision, a named file that does not exist yet is no root.
+    pub fn find_in(
+        view: &View,
+        workspace: &Workspace,
+        renderer: &Renderer,
+        flagged: &[PathBuf],
+        live: Option<&LiveApps>,
+    ) -> Result<Self> {
         let mut scan = Scan::default();
         for checkout in &workspace.repositories.checkouts {
-            let next = Scan::of(renderer, &checkout.tree()?);
+            let next = Scan::of(renderer, &workspace.repositories.tree_of_checkout(checkout, view)?);
             scan.declared.extend(next.declared);
             scan.broken.extend(next.broken);
             scan.mentions.extend(next.mentions);
@@ -54,17 +65,25 @@ impl Roots {
         };
         let mut manifests = Vec::new();
         for file in &files {
-            manifests.extend(
-                read_root_file(workspace, file)?.into_iter().filter(|manifest| AppKind::of(&manifest.object).is_some()),
-            );
+            let declared = match (
+                view,
+                workspace.checkout().and_then(|checkout| checkout.relative_even_if_gone(file).zip(Some(checkout))),
+            ) {
+                (View::Revision(_), Some((file, checkout))) => renderer
+                    .read_file(&workspace.repositories.tree_of_checkout(checkout, view)?, &file)
+                    .manifests
+                    .clone(),
+                _ => read_root_file(workspace, file)?,
+            };
+            manifests.extend(declared.into_iter().filter(|manifest| AppKind::of(&manifest.object).is_some()));
         }
         if let Some(live) = live.filter(|_| flagged.is_empty()) {
             let named: HashSet<Owner> = manifests.iter().filter_map(|manifest| id_of(manifest, renderer)).collect();
             source = if named.is_empty() { RootSource::Cluster } else { source };
             manifests.extend(live_roots(live, &scan, renderer, &named));
         }
-        if manifests.is_empty() {
-            (manifests, source) = (infer(&scan, &renderer.twin().for_apps_only())?, RootSource::Inferred);
+        if manifests.is_empty() && files.is_empty() {
+            (manifests, source) = (infer(&scan, &renderer.twin().for_apps_only(), view)?, RootSource::Inferred);
         }
         Ok(Self { manifests, source, scan })
     }
@@ -159,7 +178,7 @@ fn places_read(spec: &Value) -> Value {
 
 /// A root is a declaration that no other applies and that has children of its own. In a
 /// repository with no such thing, each app stands alone. Shelved files are never roots.
-fn infer(scan: &Scan, renderer: &Renderer) -> Result<Vec<Arc<Manifest>>> {
+fn infer(scan: &Scan, renderer: &Renderer, view: &View) -> Result<Vec<Arc<Manifest>>> {
     let in_use: Vec<Arc<Manifest>> =
         scan.declared.iter().filter(|manifest| !is_shelved(file_of(manifest))).cloned().collect();
     // Trying the likely parents first spares rendering their children twice, as declared and as applied.
@@ -172,7 +191,7 @@ fn infer(scan: &Scan, renderer: &Renderer) -> Result<Vec<Arc<Manifest>>> {
     };
     let (mut tried, rest): (Vec<_>, Vec<_>) =
         in_use.iter().cloned().partition(|manifest| manifest.object.kind() == "ApplicationSet" || reads_apps(manifest));
-    let mut inventory = Inventory::expand(renderer, &tried, &View::WorkTree)?;
+    let mut inventory = Inventory::expand(renderer, &tried, view)?;
     let reached = Reached::by(&inventory);
     // Of packaged charts, only Argo CD's own `argocd-apps` is worth a download to look for children.
     let may_have_children = |manifest: &Manifest| {
@@ -185,7 +204,7 @@ fn infer(scan: &Scan, renderer: &Renderer) -> Result<Vec<Arc<Manifest>>> {
         rest.into_iter().filter(|manifest| !reached.contains(manifest) && may_have_children(manifest)).collect();
     if !more.is_empty() {
         tried.extend(more);
-        inventory = Inventory::expand(renderer, &tried, &View::WorkTree)?;
+        inventory = Inventory::expand(renderer, &tried, view)?;
     }
 
     let reached = Reached::by(&inventory);

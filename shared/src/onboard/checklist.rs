@@ -182,9 +182,22 @@ impl<'a> Fleet<'a> {
             !trace.pattern().split(['/', '.', ' ', ':']).any(|part| part == PLACEHOLDER)
                 || matches!(trace, Trace::Mention { .. })
         };
+        // Whatever shares only such longer names with it is no member.
+        let whole: Vec<&Trace> = like.traces.keys().filter(|trace| !is_inside_a_longer_name(trace)).collect();
+        let others = self.kin.get(&Likeness::Any).into_iter().flat_map(|all| &all.members);
+        let peers: Vec<_> = others
+            .filter(|other| {
+                is_word
+                    && other.name != like.name
+                    && (whole.is_empty() || whole.iter().any(|trace| other.traces.contains_key(trace)))
+            })
+            .collect();
         for trace in like.traces.keys() {
             match trace {
-                _ if is_word && self.holders[trace] == 1 && is_inside_a_longer_name(trace) => {
+                _ if is_word
+                    && is_inside_a_longer_name(trace)
+                    && peers.iter().all(|peer| !peer.traces.contains_key(trace)) =>
+                {
                     checklist.coincidences.push(trace)
                 }
                 Trace::File { .. } | Trace::Entry { .. } => {

@@ -12,7 +12,8 @@ use crate::config::{MembersConfig, NAME};
 use crate::repo::{Tree, is_manifest_file, is_shelved};
 
 /// What stands beside members' files, and is no member.
-const FURNITURE: [&str; 16] = [
+const FURNITURE: [&str; 17] = [
+    "secret-generator",
     "kustomization",
     "values",
     "common",
@@ -54,12 +55,19 @@ pub fn candidates(noun: Noun, tree: &Tree, config: &MembersConfig, known: &[Stri
         let telling: &[&str] = if noun == Noun::Node { &["nodes", "hosts", "machines"] } else { &["clusters"] };
         let inside = |file: &&String| {
             let name = file.split('/').skip_while(|folder| !telling.contains(folder)).nth(1)?;
-            Some(name.rsplit_once('.').filter(|_| is_manifest_file(name)).map_or(name, |(stem, _)| stem).to_owned())
-                .filter(|stem| is_manifest_file(name) || !file.ends_with(stem))
+            Some(
+                name.rsplit_once('.')
+                    .filter(|_| is_manifest_file(name))
+                    .map_or(name, |(stem, _)| stem.trim_end_matches(".enc").trim_end_matches(".sops"))
+                    .to_owned(),
+            )
+            .filter(|stem| is_manifest_file(name) || !file.ends_with(stem))
         };
         found.extend(files.iter().filter_map(inside).map(|name| (name, true)));
     }
-    found.retain(|name, _| !FURNITURE.contains(&name.to_lowercase().as_str()) && !name.starts_with(['.', '_']));
+    found.retain(|name, _| {
+        !FURNITURE.contains(&name.to_lowercase().as_str()) && name.starts_with(char::is_alphanumeric)
+    });
     let is_used = |name: &&String| found.get(*name) == Some(&true) || known.contains(name);
     let relatives = of_the_same_families(tree, &files, known.iter().chain(found.keys().filter(is_used)));
     found.extend(relatives.into_iter().map(|name| (name, true)));

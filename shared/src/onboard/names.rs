@@ -26,7 +26,9 @@ impl Names {
     fn mentions(&self, text: &str) -> Vec<(Range<usize>, usize)> {
         let is_boundary = |c: Option<char>| !c.is_some_and(char::is_alphanumeric);
         let whole = self.finder.find_overlapping_iter(text).filter(|found| {
-            is_boundary(text[..found.start()].chars().next_back()) && is_boundary(text[found.end()..].chars().next())
+            !found.is_empty()
+                && is_boundary(text[..found.start()].chars().next_back())
+                && is_boundary(text[found.end()..].chars().next())
         });
         let mut found: Vec<_> = whole.map(|found| (found.range(), found.pattern().as_usize())).collect();
         found.sort_by_key(|(range, _)| (range.start, std::cmp::Reverse(range.end)));

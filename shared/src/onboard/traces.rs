@@ -97,15 +97,27 @@ fn in_file(names: &Names, tree: &Tree, file: &str) -> Result<Found> {
     let is_text = [".md", ".txt", ".ini", ".toml", ".tf", ".tfvars", ".csv", ".conf", ".sh"]
         .iter()
         .any(|extension| file.ends_with(extension));
-    if !own.is_empty() || !is_manifest_file(file) && !is_text || !tree.has_file(file) {
-        return Ok(own
-            .into_iter()
-            .map(|(member, pattern)| (member, Trace::File { pattern }, Spot::default()))
-            .collect());
+    let read = || {
+        tree.read(file)
+            .or_else(|error| if is_text { Ok(String::new()) } else { Err(error) })
+            .and_then(|text| in_text(names, file, &text))
+    };
+    let is_readable = (is_manifest_file(file) || is_text) && tree.has_file(file);
+    if own.is_empty() && is_readable {
+        return read();
     }
-    tree.read(file)
-        .or_else(|error| if is_text { Ok(String::new()) } else { Err(error) })
-        .and_then(|text| in_text(names, file, &text))
+    // A member's own file may hold a roll of the others, as a hub's does of its spokes.
+    let has_others = || tree.read(file).is_ok_and(|text| names.members_in(&text).len() > own.len().max(1));
+    let mut entries = if is_readable && has_others() { read().unwrap_or_default() } else { Vec::new() };
+    entries.retain(|(member, trace, _)| {
+        matches!(trace, Trace::Entry { .. }) && own.iter().all(|(owner, _)| owner != member)
+    });
+    let is_in_a_roll = |(member, trace, _): &&(usize, Trace, Spot)| {
+        entries.iter().any(|(other, same, _)| other != member && same == trace)
+    };
+    let files =
+        own.iter().map(|(member, pattern)| (*member, Trace::File { pattern: pattern.clone() }, Spot::default()));
+    Ok(files.chain(entries.iter().filter(is_in_a_roll).cloned()).collect())
 }
 
 pub fn in_text(names: &Names, file: &str, text: &str) -> Result<Found> {

@@ -137,6 +137,21 @@ impl Survey {
         }
     }
 
+    /// Whether all that keeps an app from healing is a deny window that will close by itself.
+    pub fn is_in_scheduled_freeze(&self, app: &Application) -> bool {
+        let is_denied_at = |time| {
+            self.windows_covering(app)
+                .iter()
+                .any(|window| window.kind == WindowKind::Deny && window.is_active(time) != Some(false))
+        };
+        let hours_ahead =
+            (1..=24 * 7).filter_map(|hours| self.now.checked_add(jiff::SignedDuration::from_hours(hours)).ok());
+        !app.skips_reconcile()
+            && app.spec.automation().is_some()
+            && is_denied_at(self.now)
+            && hours_ahead.into_iter().any(|time| !is_denied_at(time))
+    }
+
     pub fn foreign(&self) -> Vec<Foreign> {
         self.live.apps.iter().filter_map(|app| Some(Foreign { how: self.other_means(app)?, app: app.name() })).collect()
     }

@@ -104,6 +104,32 @@ impl Checkout {
         self.git.commit("HEAD").ok().flatten()
     }
 
+    /// A revision that the user named, as their own git understands it.
+    pub fn commit_of(&self, revision: &str) -> Result<String> {
+        self.git
+            .commit(revision)?
+            .ok_or_else(|| Error::usage(format!("the checkout has no revision {revision}")).hint("git fetch"))
+    }
+
+    pub fn fork_point(&self, commit: &str) -> Result<Option<String>> {
+        self.git.fork_point(commit)
+    }
+
+    /// The files in which the work tree differs from a commit.
+    pub fn changes_since(&self, commit: &str) -> Result<std::collections::BTreeSet<String>> {
+        let committed = self.git.records(&[
+            "diff-tree",
+            "-r",
+            "-z",
+            "--name-only",
+            "--no-renames",
+            super::git::operand(commit)?,
+            "HEAD",
+            "--",
+        ])?;
+        Ok(committed.into_iter().chain(self.changes()?.iter().cloned()).collect())
+    }
+
     pub fn is_of(&self, repo_url: &str) -> bool {
         self.remote_for(repo_url).is_some()
     }
@@ -175,6 +201,12 @@ impl Checkout {
         let inside =
             dunce::canonicalize(path).ok()?.strip_prefix(dunce::canonicalize(&self.root).ok()?).ok()?.to_owned();
         Some(inside.to_str()?.replace('\\', "/"))
+    }
+
+    pub fn relative_even_if_gone(&self, path: &Path) -> Option<String> {
+        let path = std::path::absolute(path).ok()?;
+        let existing = path.ancestors().find(|ancestor| ancestor.exists())?;
+        super::join(&self.relative(existing)?, &path.strip_prefix(existing).ok()?.to_str()?.replace('\\', "/"))
     }
 
     pub fn read_bytes(&self, file: &str) -> Result<Vec<u8>> {

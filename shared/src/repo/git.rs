@@ -60,6 +60,11 @@ impl Git {
         Ok(self.text(arguments)?.split('\0').filter(|record| !record.is_empty()).map(str::to_owned).collect())
     }
 
+    /// The last commit that HEAD shares with another. A shallow clone may not know.
+    pub fn fork_point(&self, commit: &str) -> Result<Option<String>> {
+        self.optional(&["merge-base", "HEAD", operand(commit)?])
+    }
+
     /// The full id of a commit that is stored here.
     pub fn commit(&self, revision: &str) -> Result<Option<String>> {
         self.optional(&["rev-parse", "--verify", "--quiet", &format!("{}^{{commit}}", operand(revision)?)])

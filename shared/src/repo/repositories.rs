@@ -62,12 +62,7 @@ impl Repositories {
     pub fn tree(&self, repo_url: &str, revision: &str, view: &View) -> Result<Arc<Tree>> {
         self.resolved.get((repo_url.to_owned(), revision.to_owned(), view.clone()), || {
             match (view, self.work_tree_of(repo_url, revision)) {
-                (View::Revision(base), Some(checkout))
-                    if self.checkouts.first().is_some_and(|first| Arc::ptr_eq(first, checkout)) =>
-                {
-                    self.tree_of_revision(checkout, base)
-                }
-                (View::WorkTree | View::Revision(_), Some(checkout)) => checkout.tree(),
+                (View::WorkTree | View::Revision(_), Some(checkout)) => self.tree_of_checkout(checkout, view),
                 _ => {
                     let (git, commit) = self.resolve(repo_url, revision, view)?;
                     self.tree_of_commit(&git, &commit, self.checkout_of(repo_url).map(|checkout| &**checkout), repo_url)
@@ -76,10 +71,23 @@ impl Repositories {
         })
     }
 
-    /// A revision that the user named, as their own git understands it.
-    pub fn tree_of_revision(&self, checkout: &Checkout, revision: &str) -> Result<Arc<Tree>> {
-        let unknown = || Error::usage(format!("the checkout has no revision {revision}")).hint("git fetch");
-        self.tree_of_commit(&checkout.git, &checkout.git.commit(revision)?.ok_or_else(unknown)?, Some(checkout), "")
+    /// A checkout's own files, or the revision that stands in their place.
+    pub fn tree_of_checkout(&self, checkout: &Arc<Checkout>, view: &View) -> Result<Arc<Tree>> {
+        match view {
+            View::Revision(revision) if self.checkouts.first().is_some_and(|first| Arc::ptr_eq(first, checkout)) => {
+                self.tree_of_commit(&checkout.git, &checkout.commit_of(revision)?, Some(checkout), "")
+            }
+            _ => checkout.tree(),
+        }
+    }
+
+    /// The tip of the branch that a checkout stands for (offline, as last fetched), and the last commit
+    /// that HEAD shares with it.
+    pub fn tip_and_fork(&self, checkout: &Checkout) -> Result<(String, Option<String>)> {
+        let url = checkout.url().ok_or_else(|| Error::unknown("the checkout has no remote"))?;
+        let view = if self.is_offline { View::WorkTree } else { View::Remote };
+        let (git, tip) = self.resolve(url, checkout.default_branch().unwrap_or("HEAD"), &view)?;
+        git.fork_point(&tip).map(|fork| (tip, fork))
     }
 
     fn tree_of_commit(

@@ -97,7 +97,10 @@ pub struct Finding {
     pub hint: Option<String>,
     #[serde(flatten)]
     pub place: Option<Place>,
-    /// Lines that support the message: a diff, a snippet, a list of objects.
+    /// The text of the line at the place.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snippet: Option<String>,
+    /// Lines that support the message: a diff, a list of objects.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub details: Vec<String>,
     /// The command's own page already shows this, so the text report does not repeat it.
@@ -116,6 +119,7 @@ impl Finding {
             message: message.into(),
             hint: None,
             place: None,
+            snippet: None,
             details: Vec::new(),
             shown: false,
         }
@@ -239,7 +243,7 @@ impl Report {
     }
 
     /// "2 fail, 1 warn, 14 pass".
-    fn summary(&self) -> String {
+    pub fn summary(&self) -> String {
         let mut counts = std::collections::BTreeMap::<Status, usize>::new();
         for finding in &self.results {
             *counts.entry(finding.status).or_default() += 1;

@@ -49,8 +49,11 @@ fn result(finding: &Finding) -> Option<Value> {
             "region": {"startLine": place.line.unwrap_or(1)},
         });
     }
+    if let Some(snippet) = finding.snippet.as_ref().filter(|_| finding.place.is_some()) {
+        location["physicalLocation"]["region"]["snippet"] = json!({"text": snippet});
+    }
     Some(json!({
-        "ruleId": finding.id,
+    "ruleId": finding.id,
         "level": level,
         "message": {"text": format!("{}: {}{hint}", finding.subject, finding.message)},
         "locations": [location],

@@ -19,6 +19,9 @@ impl Page {
         if let Some(place) = &finding.place {
             self.line([INDENT.into(), Tone::Dim.of(format!("at {place}"))]);
         }
+        if let Some(snippet) = &finding.snippet {
+            self.line([INDENT.into(), Tone::Dim.of("| "), snippet.into()]);
+        }
         self.details(INDENT, &finding.details).hint(INDENT, finding.hint.as_deref())
     }
 

@@ -107,3 +107,19 @@ fn a_folder_that_no_list_names_is_found_and_added() {
     onboard("add edge-dev --yes").exits(0).says("now yields Application vg-edge-dev-exporter");
     onboard("check").exits(0);
 }
+
+#[test]
+fn a_hubs_own_folder_may_list_the_spokes_and_a_word_in_a_longer_name_is_no_trace() {
+    let repository = Repository::default();
+    for name in ["hub", "demo", "paris", "tokyo"] {
+        repository.write(&format!("clusters/{name}/values.yaml"), "a: 1\n");
+    }
+    repository.write("clusters/hub/spokes.yaml", "spokes: [demo, paris, tokyo]\n");
+    ["demo", "web"].iter().for_each(|name| repository.write(&format!("teams/{name}-team.yaml"), "a: 1\n"));
+    let outcome =
+        Gitops::new("onboard-cluster check oslo --like demo --offline").in_folder(&repository.checkout).json().exits(1);
+    assert_eq!(
+        gaps(&outcome, "fail"),
+        ["repo-file oslo clusters/oslo/values.yaml", "repo-entry oslo clusters/hub/spokes.yaml"]
+    );
+}

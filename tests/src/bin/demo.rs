@@ -38,12 +38,21 @@ fn main() -> ExitCode {
     println!("Starting Kubernetes and Argo CD {} on loopback...", arguments.argocd.number());
     let lab = Lab::start(arguments.argocd, ArgoCd::Running);
     example::join_nodes(&lab, str::to_owned);
-    let demo = Demo {
-        repository: example::publish(&lab),
-        lab,
-        path,
-        is_guided: std::io::stdin().is_terminal() && std::io::stderr().is_terminal(),
-    };
+    let repository = example::publish(&lab);
+    [("user.name", "operator"), ("user.email", "operator@example.com")]
+        .iter()
+        .for_each(|(key, value)| _ = repository.git(&["config", key, value]));
+    let crd = include_str!("../../demo/backups.yaml");
+    for (file, text) in [
+        ("installed", crd),
+        ("nightly", include_str!("../../demo/nightly.yaml")),
+        ("harmful", &crd.replace("keepDays", "retention")),
+        ("harmless", &format!("{crd}                paused: {{type: boolean}}\n")),
+    ] {
+        repository.write(&format!("../crds/{file}.yaml"), text);
+    }
+    let demo =
+        Demo { repository, lab, path, is_guided: std::io::stdin().is_terminal() && std::io::stderr().is_terminal() };
 
     let outcome = demo.lab.with_rollouts(|| {
         let outcome = demo.procedures();
@@ -70,6 +79,9 @@ impl Demo {
 
         self.chapter("3. Every app is green, yet one node was forgotten. Finding it exits 1.");
         self.kubectl("gitops onboard-node check", 1)?;
+        self.change("onboard-node add ovh-node-4 --set address=192.0.2.14 --commit")?;
+        self.push("Onboard ovh-node-4");
+        self.change("onboard-node add ovh-node-4 --wait")?;
 
         self.chapter("4. A hotfix: pause self-heal, and scale the wiki by hand.");
         self.change("pause-heal pause wiki --for 1h --reason overloaded")?;
@@ -93,7 +105,43 @@ impl Demo {
         self.chapter("6. Resume: see what will be reverted, keep a copy, and let Argo CD heal.");
         self.change("pause-heal resume wiki")?;
         self.expect_wiki_at(1)?;
-        self.kubectl("gitops pause-heal status", 0)
+
+        self.chapter("7. A CRD upgrade that would drop a field in use is refused. A harmless one goes through.");
+        self.kubectl("apply -f ../crds/installed.yaml", 0)?;
+        wait_until("the CRD is served", || {
+            self.lab.command("kubectl").args(["get", "backups"]).output().is_ok_and(|output| output.status.success())
+        });
+        self.kubectl("apply -f ../crds/nightly.yaml", 0)?;
+        self.kubectl("gitops upgrade-crds --from ../crds/harmful.yaml --dry-run", 1)?;
+        self.change("upgrade-crds --from ../crds/harmless.yaml")?;
+
+        self.chapter("8. A second cluster: see what its labels would deploy, then set them.");
+        let edge = Lab::start(self.lab.version, ArgoCd::Absent);
+        self.lab.register("edge", &edge);
+        self.repository.write(
+            "apps/edge-storage.yaml",
+            include_str!("../../demo/edge-storage.yaml").replace(example::WRITTEN_URL, &self.repository.url),
+        );
+        self.push("Give edge clusters their storage");
+        self.lab.refresh("root");
+        self.lab.wait_until_synced("root");
+        self.change("onboard-cluster add edge --label role=edge")?;
+
+        self.chapter("9. Audit the repository and the cluster, and see what a careless commit would delete.");
+        self.kubectl("gitops audit", 0)?;
+        self.repository.write(
+            "platform/namespaces/namespaces.yaml",
+            self.repository.read("platform/namespaces/namespaces.yaml").replace("name: postgres", "name: database"),
+        );
+        println!("\n(The namespace postgres is renamed in the work tree.)");
+        self.kubectl("gitops audit impact", 1)?;
+        self.repository.git(&["checkout", "--quiet", "."]);
+        Ok(())
+    }
+
+    fn push(&self, message: &str) {
+        println!("\n$ git push");
+        self.repository.push(message);
     }
 
     fn replicas(&self, name: &str) -> u64 {

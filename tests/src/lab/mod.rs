@@ -54,12 +54,17 @@ pub enum ArgoCd {
     Running,
 }
 
+/// The user whose requests the API server logs.
+const COUNTED: &str = "counted";
+
 pub struct Lab {
     pub version: Version,
     pub kubeconfig: PathBuf,
     pub server: String,
     pub token: String,
     pub cluster: Cluster,
+    /// The URL of its etcd.
+    pub etcd: String,
     processes: Processes,
 }
 
@@ -120,6 +125,17 @@ impl Lab {
         path
     }
 
+    /// A kubeconfig whose requests `counted_requests` counts.
+    pub fn counted_kubeconfig(&self) -> PathBuf {
+        let path = self.folder().join(COUNTED);
+        write_kubeconfig(&path, &[Context { token: &format!("{}-{COUNTED}", self.token), ..self.context("lab") }]);
+        path
+    }
+
+    pub fn counted_requests(&self) -> usize {
+        std::fs::read_to_string(self.folder().join("requests.log")).unwrap_or_default().lines().count()
+    }
+
     pub fn folder(&self) -> &Path {
         &self.processes.folder
     }
@@ -173,7 +189,7 @@ pub fn write_kubeconfig(path: &Path, contexts: &[Context]) {
 fn connect(kubeconfig: &Path) -> gitops_shared::Result<Cluster> {
     let flags = ClusterFlags {
         kubeconfig: Some(kubeconfig.to_owned()),
-        context: None,
+        context: Vec::new(),
         namespace: None,
         destination_context: None,
         as_user: None,

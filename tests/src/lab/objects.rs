@@ -72,7 +72,8 @@ impl Lab {
             "auth".into(),
             "can-i".into(),
             first("verbs"),
-            format!("{}.{}", first("resources"), first("apiGroups")).trim_end_matches('.').to_owned(),
+            format!("{}.{}", first("resources"), first("apiGroups")).trim_end_matches('.').to_owned()
+                + format!("/{}", first("resourceNames")).trim_end_matches('/'),
             format!("--as={user}"),
             format!("--namespace={namespace}"),
         ];

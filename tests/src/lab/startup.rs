@@ -12,7 +12,7 @@ use gitops_shared::yaml;
 use serde_json::Value;
 
 use super::processes::Processes;
-use super::{ArgoCd, Context, Lab, Version, connect, tools, write_kubeconfig};
+use super::{ArgoCd, COUNTED, Context, Lab, Version, connect, tools, write_kubeconfig};
 use crate::wait_until;
 
 pub(super) fn start(version: Version, argocd: ArgoCd) -> Lab {
@@ -70,11 +70,24 @@ fn start_kubernetes(version: Version) -> Lab {
         free_port(),
         secret(),
     );
-    let key = rcgen::KeyPair::generate().unwrap();
+    let (key, client_key) = (rcgen::KeyPair::generate().unwrap(), rcgen::KeyPair::generate().unwrap());
+    // It signs itself, and so is its own authority.
+    let mut client = rcgen::CertificateParams::default();
+    client.distinguished_name.push(rcgen::DnType::CommonName, "certified");
+    client.distinguished_name.push(rcgen::DnType::OrganizationName, "system:masters");
+    let audited = format!(
+        "{{apiVersion: audit.k8s.io/v1, kind: Policy, omitStages: [ResponseStarted, ResponseComplete], rules: [{{level: Metadata, users: [{COUNTED}]}}]}}"
+    );
     for (file, content) in [
         ("sa.key", key.serialize_pem()),
         ("sa.pub", key.public_key_pem()),
-        ("tokens.csv", format!("{token},admin,admin,system:masters\n")),
+        (
+            "tokens.csv",
+            format!("{token},admin,admin,system:masters\n{token}-{COUNTED},{COUNTED},{COUNTED},system:masters\n"),
+        ),
+        ("client.crt", client.self_signed(&client_key).unwrap().pem()),
+        ("client.key", client_key.serialize_pem()),
+        ("audit.yaml", audited),
     ] {
         fs::write(folder.join(file), content).unwrap();
     }
@@ -91,7 +104,8 @@ fn start_kubernetes(version: Version) -> Lab {
             "--etcd-servers {etcd} --cert-dir certs --bind-address 127.0.0.1 --advertise-address 127.0.0.1 --secure-port {port}
              --endpoint-reconciler-type none --service-cluster-ip-range 127.64.0.0/16 --token-auth-file tokens.csv
              --authorization-mode RBAC --service-account-issuer https://lab.invalid --service-account-key-file sa.pub
-             --service-account-signing-key-file sa.key --disable-admission-plugins ServiceAccount"
+             --service-account-signing-key-file sa.key --disable-admission-plugins ServiceAccount
+             --client-ca-file client.crt --audit-policy-file audit.yaml --audit-log-path requests.log"
         ),
     );
     let (server, kubeconfig) = (format!("https://127.0.0.1:{port}"), folder.join("kubeconfig"));
@@ -115,7 +129,7 @@ fn start_kubernetes(version: Version) -> Lab {
         "controller-manager",
         isolated("kube-controller-manager", version, &folder).args(controllers.split(' ')),
     );
-    Lab { version, cluster: connect(&kubeconfig).unwrap(), kubeconfig, server, token, processes }
+    Lab { version, cluster: connect(&kubeconfig).unwrap(), kubeconfig, server, token, etcd, processes }
 }
 
 /// Argo CD's own CRDs if `GITOPS_LAB_CRDS` names a folder of them, and else our small ones.

@@ -5,12 +5,15 @@ use std::sync::Arc;
 
 use gitops_shared::argocd::{AppKind, AppName, repository_key};
 use gitops_shared::render::Manifest;
-use gitops_shared::report::{Page, Report, Span, Status, Tone};
+use gitops_shared::report::{Page, Span, Tone};
 use gitops_shared::words;
 use jiff::Timestamp;
 
 use super::meaning::ALL_IS_WELL;
 use super::rows::{Places, Row, SourceRow};
+
+/// A longer name gets a line of its own, so that all columns fit 80 characters.
+const WIDEST_NAME: usize = 20;
 
 pub fn trees(page: &mut Page, rows: &[Row], places: &Places, now: Timestamp) {
     if rows.is_empty() {
@@ -21,9 +24,8 @@ pub fn trees(page: &mut Page, rows: &[Row], places: &Places, now: Timestamp) {
         [(places.local.is_some(), "LOCAL"), (places.remote.is_some(), "REMOTE"), (places.live.is_some(), "LIVE")];
     let mut header = vec!["APP", "WAVE"];
     header.extend(columns.iter().filter(|(is_shown, _)| *is_shown).map(|(_, title)| title));
-    header.extend(places.live.iter().flat_map(|_| ["SYNC", "HEALTH", "SEEN/SYNCED"]));
+    header.extend(places.live.iter().flat_map(|_| ["SYNC", "HEALTH", "AGES"]));
     header.extend(places.live.is_none().then_some("OBJECTS"));
-
     // The commonest repository is named once, and only the others beside each app.
     let mut uses: BTreeMap<String, usize> = BTreeMap::new();
     rows.iter()
@@ -39,8 +41,10 @@ pub fn trees(page: &mut Page, rows: &[Row], places: &Places, now: Timestamp) {
         }
         let name = AppName::new(&row.namespace, &row.name).short(&places.renderer.namespace);
         let label = format!("{branch}{name}{}", if row.kind == AppKind::ApplicationSet { " (set)" } else { "" });
-        let mut cells =
-            vec![if row.depth == 0 { Tone::Strong.of(label) } else { label.into() }, row.wave.to_string().into()];
+        let is_long = label.chars().count() > WIDEST_NAME && places.live.is_some() && places.local.is_some();
+        let label = if row.depth == 0 { Tone::Strong.of(label) } else { label.into() };
+        table.extend(is_long.then(|| vec![label.clone()]));
+        let mut cells = vec![if is_long { below.as_str().into() } else { label }, row.wave.to_string().into()];
         cells.extend(
             [row.local, row.remote, row.cluster]
                 .into_iter()
@@ -84,7 +88,7 @@ pub fn trees(page: &mut Page, rows: &[Row], places: &Places, now: Timestamp) {
         page.say(Tone::Dim.of(format!("Under each app is where to revert it; a bare path is in {usual}.")));
     }
     if places.live.is_some() {
-        page.say(Tone::Dim.of("SYNC: whether the cluster matches git. HEALTH: whether what runs is well. SEEN/SYNCED: time since Argo CD last compared it, and last synced it. An old sync is normal; an old comparison is not."));
+        page.say(Tone::Dim.of("SYNC: whether the cluster matches git. HEALTH: whether what runs is well. AGES: time since Argo CD last compared it, and last synced it. An old sync is normal; an old comparison is not."));
     }
 }
 
@@ -168,6 +172,7 @@ fn notes(row: &Row, name: &str, usual: &str) -> Vec<(Tone, String)> {
     notes.extend(
         placement
             .into_iter()
+            .chain(row.paused.as_deref())
             .chain(row.meaning.as_deref().filter(|meaning| *meaning != ALL_IS_WELL))
             .map(|note| (Tone::Warn, note.to_owned())),
     );
@@ -208,22 +213,5 @@ pub fn unreached(page: &mut Page, manifests: &[Arc<Manifest>]) {
             "No root reaches {} in {folders}; they were not checked.",
             words::count(manifests.len(), "more declaration")
         )));
-    }
-}
-
-/// Offline, most apps of a real repository are skipped alike; one paragraph says so.
-pub fn fold_skips(report: &mut Report) {
-    let skipped: Vec<_> = report
-        .results
-        .iter_mut()
-        .filter(|finding| finding.status == Status::Skip && finding.message.ends_with("needs the network"))
-        .collect();
-    if skipped.len() > 3 {
-        let subjects: std::collections::BTreeSet<&String> = skipped.iter().map(|finding| &finding.subject).collect();
-        report.page.say(format!(
-            "Not evaluated without the network (-o json says why for each): {}.",
-            words::some(subjects, 10)
-        ));
-        skipped.into_iter().for_each(|finding| finding.shown = true);
     }
 }

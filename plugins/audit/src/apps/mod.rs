@@ -8,61 +8,33 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use gitops_shared::argocd::AppKind;
-use gitops_shared::cluster::{ArgoCd, Connector};
 use gitops_shared::inventory::{Inventory, Roots};
 use gitops_shared::object::Object;
 use gitops_shared::render::{Manifest, Renderer};
 use gitops_shared::repo::{Checkout, Repositories, View};
 use gitops_shared::report::{Finding, Report, Status};
 use gitops_shared::ui::Ui;
-use gitops_shared::{Error, ErrorKind, Result, Workspace, words};
+use gitops_shared::{Error, ErrorKind, Result, words};
 use serde_json::json;
 
 use self::rows::Places;
 use crate::Audit;
+use crate::facts::{self, CLUSTER, NOT_EVALUATED};
 
-const NOT_EVALUATED: &str = "not-evaluated";
 const STALE_CHECKOUT: &str = "stale-checkout";
-const CLUSTER: &str = "cluster";
 
 pub fn run(audit: &Audit, has_detail: bool, ui: Ui, report: &mut Report) -> Result<()> {
     audit.waivers.check_ids(&[NOT_EVALUATED, STALE_CHECKOUT, CLUSTER])?;
-    let workspace = Workspace::open(&audit.repo, audit.reach.offline, audit.cluster.timeout)?;
-    let has_repository = workspace.checkout().is_some() || !audit.root.is_empty();
-    let argocd = if audit.reach.uses_cluster() {
-        let without = |error: Error| {
-            if has_repository && error.id != Some(ArgoCd::NOT_INSTALLED) {
-                error.hint("check --context, or add --no-cluster to read only the repository")
-            } else {
-                error
-            }
-        };
-        Some(
-            Connector::new(&audit.cluster)
-                .and_then(|connector| connector.home().map_err(without).and_then(|_| ArgoCd::find(&connector)))?,
-        )
-    } else {
-        if !has_repository {
-            workspace.require_checkout()?;
-        }
-        None
-    };
+    let workspace = audit.workspace()?;
+    let has_repository = audit.has_repository(&workspace);
+    let argocd = audit.reach.uses_cluster().then(|| audit.argocd(&audit.cluster, &workspace)).transpose()?;
     report.context = argocd.as_ref().map(|argocd| argocd.cluster.context.to_string());
 
     let progress = ui.progress("reading the cluster");
-    let live = argocd.as_ref().map(ArgoCd::live_tree).transpose()?;
-    if let Some(live) = live.as_ref().filter(|live| !live.is_complete || !live.has_sets) {
-        let missing =
-            if live.has_sets { "applications.argoproj.io in all namespaces" } else { "applicationsets.argoproj.io" };
-        report.push(Finding::new(
-            Status::Unknown,
-            CLUSTER,
-            "",
-            format!("some apps may be missing: you may not list {missing}"),
-        ));
-    }
-
-    let renderer = Renderer::new(&workspace.repositories, argocd.as_ref(), audit.cluster.namespace.as_deref());
+    let survey = argocd.as_ref().map(|argocd| Ok(facts::survey(argocd, argocd.live_tree()?).0)).transpose()?;
+    let live = survey.as_ref().map(|survey| &survey.live);
+    report.results.extend(live.and_then(facts::unlisted));
+    let mut renderer = Renderer::new(&workspace.repositories, argocd.as_ref(), audit.cluster.namespace.as_deref());
     let (mut local, mut remote, mut unreached) = (None, None, Vec::new());
     if has_repository {
         progress.update("asking the remote");
@@ -74,13 +46,13 @@ pub fn run(audit: &Audit, has_detail: bool, ui: Ui, report: &mut Report) -> Resu
             .collect();
         report.set_data("checkouts", standings);
         progress.update("rendering the checkout");
-        let mut roots = Roots::find(&workspace, &renderer, &audit.root, live.as_ref())?;
-        let inventory = local.insert(roots.expand(&renderer, &View::WorkTree)?);
+        let mut roots = Roots::find(&workspace, &renderer, &audit.root, live)?;
+        let inventory = local.insert(facts::expand(&workspace, &mut renderer, &mut roots, &View::WorkTree)?.0);
         unreached = roots.unreached(inventory);
         report.set_data("rootsFrom", roots.source);
         if !audit.reach.offline {
             progress.update("rendering the remote branch");
-            let pushed: Vec<_> = roots.manifests.iter().map(|root| as_pushed(&renderer, root)).collect();
+            let pushed: Vec<_> = roots.manifests.iter().map(|root| facts::as_pushed(&renderer, root)).collect();
             let manifests: Vec<_> = pushed.iter().map(|(manifest, _)| manifest.clone()).collect();
             remote = Some((
                 Inventory::expand(&renderer, &manifests, &View::Remote)?,
@@ -95,7 +67,8 @@ pub fn run(audit: &Audit, has_detail: bool, ui: Ui, report: &mut Report) -> Resu
         local: local.as_ref(),
         remote: remote.as_ref().map(|(inventory, _)| inventory),
         roots_on_remote: remote.as_ref().map_or(&[], |(_, roots)| roots),
-        live: live.as_ref(),
+        live,
+        survey: survey.as_ref(),
         shows_all_live_roots: audit.root.is_empty(),
         has_detail,
         renderer: &renderer,
@@ -113,7 +86,7 @@ pub fn run(audit: &Audit, has_detail: bool, ui: Ui, report: &mut Report) -> Resu
     };
     report.set_data("unreached", unreached.iter().map(declaration).collect::<Vec<_>>());
     audit.waivers.accept_unknowns(&mut report.results);
-    draw::fold_skips(report);
+    crate::present::fold_skips(report);
     Ok(())
 }
 
@@ -170,26 +143,6 @@ fn standing(repositories: &Repositories, checkout: &Checkout, report: &mut Repor
         "ahead": standing.as_ref().map(|standing| standing.ahead),
         "dirty": dirty.ok(),
     })
-}
-
-/// A root as the remote branch has it, and whether it does. Failing that, the root as it is here.
-fn as_pushed(renderer: &Renderer, root: &Arc<Manifest>) -> (Arc<Manifest>, Option<bool>) {
-    let pushed = || {
-        let origin = root.origin.as_ref()?;
-        let checkout = renderer.repositories.checkouts.iter().find(|checkout| checkout.root == origin.tree.root)?;
-        let tree = renderer.repositories.tree(checkout.url()?, checkout.default_branch()?, &View::Remote).ok()?;
-        Some(
-            renderer
-                .read_file(&tree, &origin.file)
-                .manifests
-                .iter()
-                .find(|manifest| manifest.object.id() == root.object.id())
-                .cloned(),
-        )
-    };
-    let pushed = pushed();
-    let is_there = pushed.as_ref().map(Option::is_some);
-    (pushed.flatten().unwrap_or_else(|| root.clone()), is_there)
 }
 
 /// What is broken or could not be evaluated, each for its own app alone.

@@ -34,6 +34,8 @@ pub struct Row {
     pub sync: Option<String>,
     pub health: Option<String>,
     pub meaning: Option<String>,
+    /// Who or what keeps it from healing.
+    pub paused: Option<String>,
     pub reconciled_at: Option<Timestamp>,
     pub synced_at: Option<Timestamp>,
     /// Where to revert a change.
@@ -72,6 +74,7 @@ pub struct Places<'a> {
     pub remote: Option<&'a Inventory>,
     pub roots_on_remote: &'a [Option<bool>],
     pub live: Option<&'a LiveApps>,
+    pub survey: Option<&'a gitops_shared::pause::Survey>,
     pub shows_all_live_roots: bool,
     pub has_detail: bool,
     pub renderer: &'a Renderer,
@@ -242,6 +245,18 @@ impl Merge<'_> {
             sync: status(|app| &app.status.sync.status),
             health: status(|app| &app.status.health.status),
             meaning,
+            paused: self.places.survey.zip(app).and_then(|(survey, app)| match survey.holder_of(&id.name) {
+                Some(pause) => Some(format!(
+                    "paused by {}{}",
+                    pause.terms.by,
+                    if pause.terms.app == id.name {
+                        String::new()
+                    } else {
+                        format!(", to protect {}", pause.terms.app.name)
+                    }
+                )),
+                None => survey.other_means(app).map(|how| format!("paused: {how}")),
+            }),
             reconciled_at: app.and_then(|app| app.status.reconciled_at),
             synced_at: app.and_then(|app| app.status.operation_state.as_ref()?.finished_at),
             // What runs is what must be reverted, so the live spec comes first.

@@ -1,0 +1,10 @@
+# For `pause-heal pause`, `extend` and `resume --expired`; with `objects`, for `resume` and `run`.
+# Whoever may patch an AppProject or an Application can deploy anything that Argo CD can.
+# For apps in another namespace, grant the last two rules there too.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: gitops-pause, namespace: argocd}
+rules:
+  - {apiGroups: [argoproj.io], resources: [appprojects], verbs: [patch]}
+  - {apiGroups: [argoproj.io], resources: [applications], verbs: [patch]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}

@@ -1,0 +1,65 @@
+use gitops_shared::argocd::{Application, Settings};
+use gitops_shared::report::Finding;
+use gitops_shared::{Result, cli, words};
+use jiff::SignedDuration;
+
+use super::{Check, Level, Rule};
+use crate::facts::Live;
+
+pub const RULE: Rule = Rule {
+    id: "app-not-reconciled",
+    level: Level::Fail,
+    check: Check::Cluster(check),
+    summary: "Argo CD has stopped comparing an app with git",
+    reason: "The app goes on showing its last status, however wrong that has become. It is overdue after three \
+        times `timeout.reconciliation`, and 15 minutes at the least. An old last sync is normal.",
+    fix: "look at the application controller's log; if all apps are named, it is stuck or overloaded",
+    bad: "\
+# in the cluster
+kind: Application
+metadata: {name: web}
+status:
+  reconciledAt: (a day ago)
+",
+    good: "\
+# in the cluster
+kind: Application
+metadata: {name: web}
+status:
+  reconciledAt: (a minute ago)
+  operationState: {phase: Succeeded, finishedAt: (a day ago)}
+",
+};
+
+fn check(live: &Live) -> Result<Vec<Finding>> {
+    let Some(limit) = limit(&live.argocd.settings) else { return Ok(Vec::new()) };
+    let finding = |app: &Application| {
+        let age = live.survey.now.duration_since(app.status.reconciled_at.or(app.metadata.creation_timestamp)?);
+        let message = if app.status.reconciled_at.is_some() {
+            "Argo CD last compared it with git AGE ago"
+        } else {
+            "Argo CD has not looked at it in the AGE since it was made"
+        };
+        (age > limit).then(|| {
+            RULE.finding(live.label(&app.name()), message.replace("AGE", &words::age(age))).at(live.place(&app.name()))
+        })
+    };
+    // An app that Argo CD cannot compare is another rule's, and so is one that is paused.
+    Ok(live
+        .apps()
+        .apps
+        .iter()
+        .filter(|app| !app.skips_reconcile() && app.complaint().is_none())
+        .filter_map(finding)
+        .collect())
+}
+
+/// None where the periodic comparison is switched off.
+pub(super) fn limit(settings: &Settings) -> Option<SignedDuration> {
+    let setting = |key| cli::duration(settings.get(key)).ok();
+    let period = setting("timeout.reconciliation").unwrap_or(std::time::Duration::from_secs(180));
+    let limit = (period * 3 + setting("timeout.reconciliation.jitter").unwrap_or_default())
+        .try_into()
+        .unwrap_or(SignedDuration::MAX);
+    (!period.is_zero()).then_some(limit.max(SignedDuration::from_mins(15)))
+}

@@ -1,0 +1,65 @@
+use std::collections::HashMap;
+
+use gitops_shared::Result;
+use gitops_shared::inventory::{Node, RootSource};
+use gitops_shared::report::{Finding, Status};
+
+use super::{Check, Level, Rule};
+use crate::facts::Declared;
+
+pub const RULE: Rule = Rule {
+    id: "duplicate-application",
+    level: Level::Fail,
+    check: Check::Repository(check),
+    summary: "Two declarations give an app the same name",
+    reason: "Under one parent, one of them silently wins. Under two, the parents overwrite each other, and either \
+        may prune the app with all that it deployed. A set that generates a name twice skips it from Argo CD \
+        3.2 on.",
+    fix: "rename one of them, or remove it",
+    bad: "\
+# apps/web-staging.yaml
+kind: Application
+metadata: {name: web}
+spec:
+  source: {path: web}
+  destination: {namespace: staging}
+",
+    good: "\
+# apps/web-staging.yaml
+kind: Application
+metadata: {name: web-staging}
+spec:
+  source: {path: web}
+  destination: {namespace: staging}
+",
+};
+
+fn check(facts: &Declared) -> Result<Vec<Finding>> {
+    let (mut first_of, mut findings): (HashMap<_, &Node>, _) = (HashMap::new(), Vec::new());
+    for (node, parent) in facts.inventory.nodes.iter().filter_map(|node| Some((node, facts.parent(node)?))) {
+        // An app that applies itself is another rule's.
+        if facts.inventory.ancestors(node).any(|ancestor| ancestor.id == node.id) {
+            continue;
+        }
+        // A parent puts its children into the cluster that it deploys to.
+        let applier = facts.inventory.ancestors(node).find(|ancestor| ancestor.spec.is_some()).unwrap_or(parent);
+        let first = *first_of.entry((node.installation, facts.site(applier).1, &node.id)).or_insert(node);
+        let Some(other) = facts.parent(first).filter(|_| !std::ptr::eq(first, node)) else { continue };
+        let there = facts.inventory.place(first).map(|place| format!(" in {place}")).unwrap_or_default();
+        let is_one_parent = std::ptr::eq(other, parent);
+        let message = match is_one_parent {
+            true => format!("{} declares it twice, here and{there}", facts.label(parent)),
+            false => format!("{} declares it here, and {} does too{there}", facts.label(parent), facts.label(other)),
+        };
+        // Two equal copies do no harm yet, and inferred roots may run in different clusters.
+        let is_harmless = is_one_parent && parent.spec.is_some() && first.manifest.object == node.manifest.object;
+        let is_unsure = facts.root_source == RootSource::Inferred && first.root != node.root;
+        let finding = RULE.finding(facts.label(node), message).at(if parent.spec.is_some() {
+            facts.place(node, "/metadata/name")
+        } else {
+            facts.inventory.place(node)
+        });
+        findings.push(if is_harmless || is_unsure { finding.with_status(Status::Warn) } else { finding });
+    }
+    Ok(findings)
+}

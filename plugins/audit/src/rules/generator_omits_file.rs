@@ -1,0 +1,179 @@
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use gitops_shared::Result;
+use gitops_shared::argocd::{AppKind, AppSpec, glob};
+use gitops_shared::inventory::Node;
+use gitops_shared::object::Object;
+use gitops_shared::repo::{Tree, is_shelved, join};
+use gitops_shared::report::{Finding, Place};
+
+use super::{Check, Level, Rule};
+use crate::facts::Declared;
+
+pub const RULE: Rule = Rule {
+    id: "generator-omits-file",
+    level: Level::Warn,
+    check: Check::Repository(check),
+    summary: "A set lists files or folders one by one, and leaves one out",
+    reason: "The file is there and looks deployed, but no app is made from it, and nothing turns red. An entry that \
+        is commented out counts as left out on purpose.",
+    fix: "add it to the list, or replace the list with a glob",
+    bad: "\
+# apps/nodes.yaml
+kind: ApplicationSet
+metadata: {name: nodes}
+spec:
+  generators:
+    - git:
+        files: [{path: nodes/a.yaml}, {path: nodes/b.yaml}]
+  template:
+    metadata: {name: '{{node}}'}
+    spec: {source: {path: web}}
+# nodes/a.yaml
+node: a
+# nodes/b.yaml
+node: b
+# nodes/c.yaml
+node: c
+",
+    good: "\
+# apps/nodes.yaml
+kind: ApplicationSet
+metadata: {name: nodes}
+spec:
+  generators:
+    - git:
+        files: [{path: 'nodes/*.yaml'}]
+  template:
+    metadata: {name: '{{node}}'}
+    spec: {source: {path: web}}
+",
+};
+
+fn check(facts: &Declared) -> Result<Vec<Finding>> {
+    let sets: Vec<&Node> = facts
+        .inventory
+        .distinct()
+        .filter(|node| node.id.kind == AppKind::ApplicationSet && node.rendered.is_complete())
+        .collect();
+    let (Some(checkout), false) = (facts.workspace.checkout(), sets.is_empty()) else { return Ok(Vec::new()) };
+    let (tree, mut findings) = (checkout.tree()?, Vec::new());
+    let mut read: BTreeSet<String> = facts.runbook_files();
+    for node in facts.inventory.nodes.iter().chain(&facts.others()?.nodes) {
+        read.extend(
+            paths_of(facts, node).into_iter().chain(node.patterns.iter().flat_map(|pattern| pattern.matches.clone())),
+        );
+        read.extend(node.rendered.inputs.iter().map(|(_, file)| file.clone()));
+        read.extend(node.rendered.manifests.iter().filter_map(|manifest| Some(manifest.origin.as_ref()?.file.clone())));
+    }
+    let is_read = |path: &str| {
+        read.contains(path)
+            || read.range(format!("{path}/")..).next().is_some_and(|next| next.starts_with(&format!("{path}/")))
+    };
+    let lists: Vec<_> = sets.iter().map(|set| listed_by(facts, set)).collect();
+    for (set, listed) in sets.iter().zip(&lists) {
+        let text =
+            set.manifest.origin.as_ref().and_then(|origin| origin.tree.read(&origin.file).ok()).unwrap_or_default();
+        let comments: HashSet<&str> = text
+            .lines()
+            .filter_map(|line| line.split_once('#'))
+            .flat_map(|(_, comment)| comment.split(|c: char| !c.is_alphanumeric() && !"-_.".contains(c)))
+            .collect();
+
+        let mut families: BTreeMap<(&str, &str), Vec<&Option<Place>>> = BTreeMap::new();
+        // Folders that several sets choose from are a catalogue, and none need take them all.
+        let is_shared =
+            |path: &String| tree.has_folder(path) && lists.iter().filter(|other| other.contains_key(path)).count() > 1;
+        for (path, place) in listed.iter().filter(|(path, _)| !is_shared(path)) {
+            around_each_name(path).for_each(|family| families.entry(family).or_default().push(place));
+        }
+        for ((before, after), members) in families.into_iter().filter(|(_, members)| members.len() > 1) {
+            let is_meant = |name: &&str| {
+                !NOT_MEMBERS.contains(name)
+                    && !name.starts_with(['.', '_'])
+                    && !comments.contains(name)
+                    && !comments.contains(format!("{name}{after}").as_str())
+            };
+            let omitted: Vec<String> = names_between(&tree, before, after)
+                .into_iter()
+                .filter(is_meant)
+                .map(|name| format!("{before}{name}{after}"))
+                .filter(|path| !is_read(path) && !is_shelved(&format!("{path}/")))
+                .collect();
+            // A set that takes only a few of a folder's files chooses them.
+            if omitted.len() <= members.len() && !listed.keys().any(|path| path.starts_with(before) && is_shared(path))
+            {
+                let finding = |path: &String| {
+                    RULE.finding(
+                        facts.label(set),
+                        format!("it lists {} like {before}*{after}, but not {path}", members.len()),
+                    )
+                    .at(members.last().and_then(|place| (*place).clone()))
+                };
+                findings.extend(omitted.iter().map(finding));
+            }
+        }
+    }
+    Ok(findings)
+}
+
+const NOT_MEMBERS: [&str; 10] =
+    ["base", "common", "default", "defaults", "global", "shared", "values", "kustomization", "template", "components"];
+
+/// The paths that a set names one by one, each with its entry: in a git generator, or by way of a list's elements.
+fn listed_by(facts: &Declared, set: &Node) -> BTreeMap<String, Option<Place>> {
+    let is_here = |url: &str| facts.workspace.checkout().is_some_and(|checkout| checkout.is_of(url));
+    let literals = set
+        .patterns
+        .iter()
+        .filter(|pattern| !pattern.is_exclusion && !glob::has_wildcard(&pattern.pattern) && is_here(&pattern.repo_url));
+    let is_plain_list =
+        set.manifest.object.list("/spec/generators").iter().all(|generator| generator["list"].is_object());
+    let of_elements = facts
+        .children(set)
+        .filter(|_| is_plain_list)
+        .flat_map(|app| paths_of(facts, app).into_iter().map(|path| (path, app.manifest.place())));
+    literals
+        .map(|pattern| (pattern.pattern.clone(), set.manifest.place_of(&pattern.pointer)))
+        .chain(of_elements)
+        .collect()
+}
+
+/// An app's folders and value files in the checkout.
+fn paths_of(facts: &Declared, app: &Node) -> Vec<String> {
+    let sources = app.spec.as_ref().map(AppSpec::sources).unwrap_or_default();
+    let local = sources
+        .iter()
+        .filter(|source| facts.workspace.checkout().is_some_and(|checkout| checkout.is_of(&source.repo_url)));
+    let folders = local.filter(|source| !source.path.is_empty()).filter_map(|source| join("", &source.path));
+    folders.chain(sources.iter().flat_map(|source| source.value_files_in_git())).collect()
+}
+
+/// What stands before and after each folder's name in a path, and the file's without its extension.
+fn around_each_name(path: &str) -> impl Iterator<Item = (&str, &str)> {
+    let starts = std::iter::once(0).chain(path.match_indices('/').map(|(slash, _)| slash + 1));
+    starts.map(|start| {
+        let rest = &path[start..];
+        let end = rest
+            .find('/')
+            .or_else(|| rest.rfind('.').filter(|_| gitops_shared::repo::is_manifest_file(rest)))
+            .unwrap_or(rest.len());
+        (&path[..start], &rest[end..])
+    })
+}
+
+/// The names that give a file or a folder when they are put between the two.
+fn names_between<'a>(tree: &'a Tree, before: &str, after: &str) -> BTreeSet<&'a str> {
+    let name = |file: &'a String| {
+        let rest = &file[before.len()..];
+        match rest.find('/') {
+            Some(slash) if !after.starts_with('.') => rest[slash..]
+                .strip_prefix(after)
+                .filter(|below| below.is_empty() || below.starts_with('/'))
+                .map(|_| &rest[..slash]),
+            None if after.starts_with('.') => rest.strip_suffix(after),
+            _ => None,
+        }
+    };
+    tree.files_in(before.trim_end_matches('/')).iter().filter_map(name).collect()
+}

@@ -1,0 +1,29 @@
+use gitops_shared::Result;
+use gitops_shared::report::Finding;
+
+use super::{Check, Level, Rule};
+use crate::facts::Declared;
+
+pub const RULE: Rule = Rule {
+    id: "render-failed",
+    level: Level::Fail,
+    check: Check::Repository(check),
+    summary: "An app's manifests, or a set's apps, cannot be produced",
+    reason: "One broken file stops the whole app, and one broken generator the whole set. Nothing more is synced \
+        until it is mended.",
+    fix: "mend what the message names",
+    bad: "\
+# web/kustomization.yaml
+resources: [page.yaml, service.yaml]
+",
+    good: "\
+# web/kustomization.yaml
+resources: [page.yaml]
+",
+};
+
+use gitops_shared::render::{SOURCE_PATH_MISSING, VALUE_FILE_MISSING};
+
+fn check(facts: &Declared) -> Result<Vec<Finding>> {
+    Ok(RULE.of_render_faults(facts, |id| !matches!(id, Some(SOURCE_PATH_MISSING | VALUE_FILE_MISSING))))
+}

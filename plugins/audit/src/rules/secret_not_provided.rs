@@ -1,0 +1,48 @@
+use gitops_shared::Result;
+use gitops_shared::inventory::missing_secrets;
+use gitops_shared::object::Object;
+use gitops_shared::report::Finding;
+
+use super::{Check, Level, Rule};
+use crate::facts::Declared;
+
+pub const RULE: Rule = Rule {
+    id: "secret-not-provided",
+    level: Level::Warn,
+    check: Check::Repository(check),
+    summary: "A Pod needs a Secret that nothing in git provides",
+    reason: "Someone once made it by hand. After a rebuild the Pod waits for it, and nobody knows its keys. A \
+        Secret counts as provided if a manifest, an operator's object or a runbook step names it.",
+    fix: "add a `secret` step to gitops.yaml; `bootstrap init --dry-run` drafts one",
+    bad: "\
+# web/pod.yaml
+kind: Pod
+metadata: {name: web}
+spec:
+  containers:
+    - envFrom: [{secretRef: {name: login}}]
+",
+    good: "\
+# gitops.yaml
+version: 1
+bootstrap:
+  - name: login
+    secret:
+      namespace: web
+      name: login
+      keys: {password: {prompt: true}}
+",
+};
+
+fn check(facts: &Declared) -> Result<Vec<Finding>> {
+    let missing = missing_secrets(&facts.inventory, &facts.workspace.config, facts.by_hand());
+    let finding = |secret: &gitops_shared::inventory::MissingSecret| {
+        let object = &secret.manifest.object;
+        RULE.finding(
+            facts.label(secret.app),
+            format!("{} {} needs the Secret {}/{}", object.kind(), object.name(), secret.namespace, secret.name),
+        )
+        .at(facts.place_in((secret.app, secret.manifest), &secret.pointer))
+    };
+    Ok(missing.iter().filter(|secret| !secret.is_in_doubt).map(finding).collect())
+}

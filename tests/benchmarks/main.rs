@@ -1,0 +1,79 @@
+//! `cargo benchmarks`: release builds beside kubectl, at the usual size and at ten times that.
+
+mod apps;
+mod crds;
+mod measure;
+mod nodes;
+mod procedures;
+mod seed;
+
+use std::process::ExitCode;
+
+use clap::{Parser, ValueEnum};
+use gitops_krew::{Platform, Profile};
+
+use self::measure::{Bench, Target};
+
+/// Prints a Markdown table, and exits 1 if a target is missed
+#[derive(Parser)]
+#[command(bin_name = "cargo benchmarks")]
+struct Arguments {
+    /// [default: all]
+    #[arg(value_enum)]
+    only: Vec<Group>,
+    /// Leave out the runs at ten times the size, which need 16 GiB of memory
+    #[arg(long)]
+    quick: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Group {
+    Install,
+    Offline,
+    Apps,
+    Pause,
+    Crds,
+    Scan,
+    Verify,
+    Nodes,
+}
+
+fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    let mut bench =
+        Bench::new(gitops_krew::build(Profile::Release, None).unwrap(), if arguments.quick { &[1] } else { &[1, 10] });
+    for group in
+        Group::value_variants().iter().filter(|group| arguments.only.is_empty() || arguments.only.contains(group))
+    {
+        match group {
+            Group::Install => install(&mut bench),
+            Group::Offline => apps::offline(&mut bench),
+            Group::Apps => apps::live(&mut bench),
+            Group::Pause => procedures::pause(&mut bench),
+            Group::Crds => crds::upgrade(&mut bench),
+            Group::Scan => crds::scan(&mut bench),
+            Group::Verify => procedures::verify(&mut bench),
+            Group::Nodes => nodes::check(&mut bench),
+        }
+    }
+    if bench.has_missed { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+}
+
+fn install(bench: &mut Bench) {
+    let here = bench.place(None, None);
+    let (ours, kubectl) =
+        (here.median(41, || here.gitops("audit --help", 0)), here.median(41, || here.kubectl("--help")));
+    bench.report(
+        "`audit --help` through the launcher",
+        &ours,
+        Some(("`--help`", &kubectl)),
+        &[Target::ratio("time", ours.seconds / kubectl.seconds, 0.1)],
+    );
+    let out = tempfile::tempdir().unwrap();
+    let archive = gitops_krew::pack(Platform::host().unwrap(), &bench.binaries, out.path()).unwrap();
+    bench.row(
+        "the release archive",
+        ["", ""],
+        &[Target::at_most(archive.metadata().unwrap().len() as f64 / 1e6, 30.0, " MB")],
+    );
+}

@@ -1,0 +1,283 @@
+//! `audit impact` predicts exactly what Argo CD then deletes.
+
+use std::collections::BTreeSet;
+
+use gitops_shared::cluster::Resource;
+use gitops_shared::object::Object;
+use gitops_tests::git::Repository;
+use gitops_tests::lab::{ArgoCd, Lab, Version};
+use gitops_tests::plugins::Outcome;
+use gitops_tests::{on_both_versions, wait_until};
+use serde_json::{Value, json};
+
+use super::{audit, fragments};
+
+const CASCADES: &str = "finalizers: [resources-finalizer.argocd.argoproj.io]";
+const CLAIMS: Resource = Resource::known("v1", "PersistentVolumeClaim", "persistentvolumeclaims", true);
+
+/// An app whose folder and namespace have its name.
+fn app(file: &str, name: &str, metadata: &str, spec: &str) -> String {
+    format!(
+        "# {file}/{name}.yaml\nkind: Application\nmetadata: {{name: {name}, {metadata}}}\nspec: {{source: {{path: {name}}}, destination: {{namespace: {name}}}, {spec}}}\n"
+    )
+}
+
+fn object(folder: &str, kind: &str, name: &str, annotation: &str) -> String {
+    let annotation = annotation.replace('@', "argocd.argoproj.io/sync-options: ");
+    format!("# {folder}/{name}.yaml\nkind: {kind}\nmetadata: {{name: {name}, annotations: {{{annotation}}}}}\n")
+}
+
+fn set(name: &str, elements: &[&str], policy: &str) -> String {
+    let elements: Vec<String> = elements.iter().map(|element| format!("{{id: {name}-{element}}}")).collect();
+    format!(
+        "# apps/{name}.yaml\nkind: ApplicationSet\nmetadata: {{name: {name}}}\nspec:\n  syncPolicy: {{{policy}}}\n  generators: [{{list: {{elements: [{}]}}}}]\n  template: {{metadata: {{name: '{{{{id}}}}'}}, spec: {{source: {{path: site}}, destination: {{namespace: '{{{{id}}}}'}}}}}}\n",
+        elements.join(", ")
+    )
+}
+
+const NAMESPACES: [&str; 19] = [
+    "web",
+    "pruned",
+    "cascaded",
+    "orphaned",
+    "unpruned",
+    "inner",
+    "outer",
+    "spaced",
+    "emptied",
+    "survivor",
+    "listed-a",
+    "listed-b",
+    "kept-a",
+    "kept-b",
+    "frozen-a",
+    "frozen-b",
+    "dropped-a",
+    "by-hand",
+    "doomed",
+];
+
+/// Each app is one scenario.
+fn scenarios() -> String {
+    let map = |folder, name, annotation| object(folder, "ConfigMap", name, annotation);
+    [
+        app("apps", "pruned", "", ""),
+        map("pruned", "stays", ""),
+        map("pruned", "goes", "@Delete=false"),
+        map("pruned", "protected", "@Prune=false"),
+        "# pruned/crd.yaml\nkind: CustomResourceDefinition\nmetadata: {name: pages.example.com}\n".into(),
+        app("apps", "cascaded", CASCADES, "syncPolicy: {automated: {prune: false}}"),
+        map("cascaded", "goes", "@Prune=false"),
+        map("cascaded", "protected", "@Delete=false"),
+        map("cascaded", "kept", "helm.sh/resource-policy: keep"),
+        object("cascaded", "PersistentVolumeClaim", "data", ""),
+        app("apps", "orphaned", "", ""),
+        map("orphaned", "stays", ""),
+        app("apps", "unpruned", "", "syncPolicy: {automated: {prune: false}}"),
+        map("unpruned", "stays", ""),
+        map("unpruned", "left", ""),
+        app("apps", "outer", CASCADES, ""),
+        app("outer", "inner", CASCADES, ""),
+        map("inner", "goes", ""),
+        app("apps", "spaced", "", ""),
+        map("spaced", "stays", ""),
+        object("spaced", "Namespace", "doomed", ""),
+        "# spaced/inside.yaml\nkind: ConfigMap\nmetadata: {name: inside, namespace: doomed, annotations: {argocd.argoproj.io/sync-options: 'Prune=false,Delete=false'}}\n".into(),
+        app("apps", "emptied", "", ""),
+        map("emptied", "stays", ""),
+        "# emptied/README.md\nnote: The folder stays.\n".into(),
+        app("apps", "survivor", "annotations: {argocd.argoproj.io/sync-options: Prune=false}", ""),
+        map("survivor", "stays", ""),
+        map("survivor", "goes", ""),
+        map("site", "site", ""),
+        set("listed", &["a", "b"], ""),
+        set("kept", &["a", "b"], "preserveResourcesOnDeletion: true"),
+        set("frozen", &["a", "b"], "applicationsSync: create-update"),
+        set("dropped", &["a"], ""),
+        app("apps", "by-hand", CASCADES, ""),
+        map("by-hand", "goes", ""),
+        map("by-hand", "protected", "@Delete=false"),
+    ]
+    .concat()
+}
+
+fn change(repository: &Repository) {
+    let gone = "pruned/goes pruned/protected pruned/crd apps/cascaded apps/orphaned unpruned/left apps/outer spaced/doomed spaced/inside emptied/stays apps/survivor survivor/goes apps/dropped";
+    gone.split(' ').for_each(|file| _ = repository.git(&["rm", "--quiet", &format!("{file}.yaml")]));
+    fragments::write(
+        repository,
+        &[
+            set("listed", &["a"], ""),
+            set("kept", &["a"], "preserveResourcesOnDeletion: true"),
+            set("frozen", &["a"], "applicationsSync: create-update"),
+        ]
+        .concat(),
+    );
+}
+
+/// The lab has no controller to take a claim's finalizer off, so that is done here.
+fn existing(lab: &Lab) -> BTreeSet<String> {
+    let kinds = [
+        Resource::APPLICATIONS,
+        Resource::APPLICATION_SETS,
+        Resource::CONFIG_MAPS,
+        CLAIMS,
+        Resource::NAMESPACES,
+        Resource::CRDS,
+    ];
+    for claim in lab.list(&CLAIMS, "").iter().filter(|claim| !claim.list("/metadata/finalizers").is_empty()) {
+        lab.cluster
+            .patch::<Value>(
+                &CLAIMS.named(claim.namespace(), claim.name()),
+                gitops_shared::cluster::Patch::Merge(&json!({"metadata": {"finalizers": null}})),
+                gitops_shared::cluster::Write::REAL,
+            )
+            .ok();
+    }
+    let named = |resource: &Resource| {
+        lab.list(resource, "")
+            .iter()
+            .map(|object| format!("{} {}/{}", resource.kind, object.namespace(), object.name()))
+            .collect::<Vec<_>>()
+    };
+    kinds.iter().flat_map(named).collect()
+}
+
+fn predicted(outcome: &Outcome, action: &str) -> BTreeSet<String> {
+    let changes = outcome.document.list("/data/changes").iter().filter(|change| change["action"] == action);
+    changes
+        .map(|change| format!("{} {}/{}", change.text("/kind"), change.text("/namespace"), change.text("/name")))
+        .collect()
+}
+
+/// Refreshes every app that is left until Argo CD has nothing more to do, and at least `expected` is gone.
+fn deleted_after_settling(lab: &Lab, before: &BTreeSet<String>, expected: &BTreeSet<String>) -> BTreeSet<String> {
+    let refresh_all = || {
+        let apps = lab.list(&Resource::APPLICATIONS, "argocd");
+        let staying: Vec<&str> = apps
+            .iter()
+            .map(Object::name)
+            .filter(|name| !expected.contains(&format!("Application argocd/{name}")))
+            .collect();
+        staying.iter().for_each(|name| lab.refresh(name));
+        wait_until("no sync runs", || staying.iter().all(|name| lab.app(name).operation.is_none()));
+    };
+    refresh_all();
+    wait_until("what was predicted is gone", || existing(lab).is_disjoint(expected));
+    refresh_all();
+    before - &existing(lab)
+}
+
+on_both_versions!(it_predicts_exactly_what_argo_cd_deletes);
+fn it_predicts_exactly_what_argo_cd_deletes(version: Version) {
+    let (lab, repository) = (Lab::start(version, ArgoCd::Running), fragments::repository(&scenarios()));
+    repository.push("scenarios");
+    NAMESPACES.iter().filter(|name| **name != "doomed").for_each(|name| lab.create_namespace(name));
+    lab.apply(&repository.read("root.yaml"));
+    for name in NAMESPACES.iter().filter(|name| **name != "doomed").chain(&["root"]) {
+        lab.wait_until_synced(name);
+    }
+    lab.apply_object(&fragments::completed(
+        &json!({"kind": "PersistentVolumeClaim", "metadata": {"name": "undeclared", "namespace": "doomed"}}),
+        "",
+    ));
+    let impact = |flags: &str| audit(&repository, &format!("impact {flags}")).on(&lab).json();
+    assert_eq!(impact("").exits(0).document["data"]["changes"], json!([]));
+
+    let before = existing(&lab);
+    change(&repository);
+    let (outcome, offline) = (impact("").exits(1), impact("--offline").exits(1));
+    let expected = predicted(&outcome, "deleted");
+    assert_eq!(
+        outcome.ids("fail"),
+        [
+            ("data-deleted", "cascaded/data"),
+            ("data-deleted", "doomed/undeclared"),
+            ("data-deleted", "doomed"),
+            ("sync-refused", "emptied")
+        ]
+    );
+    assert_eq!(outcome.document.text("/data/changes/0/name"), "data");
+    assert_eq!(
+        &expected - &predicted(&offline, "deleted"),
+        ["PersistentVolumeClaim doomed/undeclared".to_owned()].into()
+    );
+    repository.push("remove things");
+    assert_eq!(deleted_after_settling(&lab, &before, &expected), expected);
+    assert_eq!(
+        (expected.len(), predicted(&outcome, "orphaned").len()),
+        (18, 9),
+        "{expected:#?} {:#?}",
+        predicted(&outcome, "orphaned")
+    );
+
+    // The root would create the app again.
+    lab.edit(&Resource::APPLICATIONS, "argocd", "root", json!({"spec": {"syncPolicy": null}}));
+    let (before, expected) = (existing(&lab), predicted(&impact("--if-deleted by-hand").exits(0), "deleted"));
+    lab.delete(&Resource::APPLICATIONS, "argocd", "by-hand");
+    assert_eq!((deleted_after_settling(&lab, &before, &expected), expected.len()), (expected, 2));
+}
+
+#[test]
+fn a_chart_bump_a_changed_root_and_a_branch_that_is_behind() {
+    let chart = |version: &str, label: &str| {
+        format!(
+            "# web/Chart.yaml\n{{apiVersion: v2, name: web, version: {version}}}\n# web/crds/pages.yaml\nkind: CustomResourceDefinition\nmetadata: {{name: pages.example.com, labels: {{version: {version}}}}}\n# web/templates/web.yaml\nkind: Deployment\nmetadata: {{name: web}}\nspec: {{selector: {{matchLabels: {{app: {label}}}}}}}\n---\nkind: Secret\nmetadata: {{name: login}}\nstringData: {{password: planted-{label}}}\n"
+        )
+    };
+    let repository = fragments::repository(
+        &(chart("1.0.0", "old")
+            + "# apps/web.yaml\nkind: Application\nmetadata: {name: web}\nspec: {source: {helm: {skipCrds: true}}}\n"),
+    );
+    repository.push("chart");
+    let colleague = repository.cloned();
+    fragments::write(
+        &colleague,
+        &(app("apps", "theirs", CASCADES, "") + &object("theirs", "PersistentVolumeClaim", "data", "")),
+    );
+    colleague.push("their app");
+    fragments::write(&repository, &chart("2.0.0", "new"));
+    repository.write("root.yaml", repository.read("root.yaml").replace("path: apps", "path: elsewhere"));
+
+    let outcome = audit(&repository, "impact --no-cluster")
+        .json()
+        .exits(1)
+        .says(r#"app: \"old\" -> \"new\""#)
+        .never_says("planted")
+        .says("upgrade-crds web");
+    assert_eq!(
+        (outcome.ids("fail"), outcome.ids("warn")),
+        (vec![("immutable-field", "web")], vec![("base", ""), ("by-hand", "root"), ("crds-first", "web")])
+    );
+    assert_eq!(predicted(&outcome, "deleted"), [].into());
+    audit(&repository, "impact --no-cluster -o markdown")
+        .run()
+        .exits(1)
+        .says("| changed | Deployment web/web | web |")
+        .never_says("planted");
+    audit(&repository, "impact --no-cluster --allow immutable-field:web").run().exits(0);
+    audit(&repository, "impact --offline --base nowhere").run().exits(2).says("no revision nowhere");
+    audit(&colleague, "impact --offline --if-deleted theirs")
+        .run()
+        .exits(1)
+        .says("DATA PersistentVolumeClaim theirs/data")
+        .says("would create it again");
+    audit(&colleague, "impact --offline --if-deleted root").run().exits(0).says("add --cascade");
+    audit(&colleague, "impact --offline --if-deleted root --cascade").run().exits(1);
+}
+
+#[test]
+fn moving_the_file_of_a_root_that_applies_itself_deletes_everything() {
+    let root = format!(
+        "# apps/root.yaml\nkind: Application\nmetadata: {{name: root, {CASCADES}}}\nspec: {{source: {{path: apps}}, destination: {{namespace: argocd}}}}\n"
+    );
+    let repository = fragments::repository(&(root + &app("apps", "web", CASCADES, "")));
+    std::fs::remove_file(repository.checkout.join("root.yaml")).unwrap();
+    repository.push("apps");
+    repository.git(&["mv", "apps/root.yaml", "root.yaml"]);
+    let outcome = audit(&repository, "impact --offline").json().says("it is what applies git");
+    assert_eq!(
+        predicted(&outcome, "deleted"),
+        ["Application argocd/root", "Application argocd/web", "ConfigMap web/page"].map(String::from).into()
+    );
+}

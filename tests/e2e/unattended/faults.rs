@@ -1,0 +1,149 @@
+//! Every command through a failing API server: it finishes or fails clearly, and never passes what
+//! it would not pass otherwise.
+
+use std::collections::BTreeSet;
+
+use gitops_shared::cluster::Resource;
+use gitops_shared::threads;
+use gitops_tests::plugins::Outcome;
+use gitops_tests::proxy::{Call, Fault, Proxy};
+use serde_json::json;
+
+use super::Homelab;
+
+/// Each has something to find.
+const READERS: [&str; 11] = [
+    "bootstrap plan",
+    "bootstrap verify",
+    "pause-heal status",
+    "pause-heal diff wiki",
+    "upgrade-crds --from ../crd.json --check",
+    "onboard-node check",
+    "onboard-node add ovh-node-4 --set address=192.0.2.4 --dry-run",
+    "onboard-cluster check edge tokyo",
+    "audit",
+    "audit apps",
+    "audit impact --if-deleted namespaces --cascade",
+];
+
+/// Each has something to do, after those before it.
+const WRITERS: [&str; 7] = [
+    "bootstrap apply",
+    "upgrade-crds --from ../crd.json",
+    "onboard-cluster add edge --label env=lab",
+    "pause-heal pause gitea --for 1h",
+    "pause-heal extend gitea --for 1h",
+    "pause-heal resume gitea",
+    "pause-heal run gitea",
+];
+
+const LASTING: [Fault; 4] = [Fault::Status(429), Fault::Status(500), Fault::CutBefore, Fault::Stall];
+const SHORT_DEADLINE: &str = "--timeout 1s --request-timeout 1s";
+
+/// Each request fails the first time, in one way or another; and each list expires once half-way.
+fn passing(calls: &[Call]) -> Option<Fault> {
+    let (call, earlier) = calls.split_last()?;
+    let is_list = call.method == "GET" && (call.uri.contains("resourceVersion=0") || call.uri.contains("limit=500"));
+    match earlier.iter().filter(|other| (&other.method, &other.uri) == (&call.method, &call.uri)).count() {
+        _ if call.uri.contains("continue=expired") => Some(Fault::Status(410)),
+        0 if earlier.len() == 4 => Some(Fault::Stall),
+        0 => Some(
+            [Fault::Status(429), Fault::CutAfter, Fault::Status(500), Fault::CutBefore, Fault::Status(503)]
+                [earlier.len() % 5],
+        ),
+        1 if is_list => Some(Fault::Answer(r#"{"metadata": {"continue": "expired"}, "items": []}"#)),
+        _ => None,
+    }
+}
+
+fn path_of(call: &Call) -> &str {
+    call.uri.split('?').next().unwrap_or_default()
+}
+
+impl Homelab {
+    fn through(
+        &self,
+        arguments: &str,
+        decide: impl Fn(&[Call]) -> Option<Fault> + Send + Sync + 'static,
+    ) -> (Outcome, Vec<Call>) {
+        let proxy = Proxy::injecting(&self.lab, decide);
+        // `run` lends stdout to its command.
+        let child = if arguments.contains("pause-heal run") { "-- true" } else { "" };
+        let outcome = self
+            .gitops(&format!("{arguments} -o json {child}"))
+            .env("KUBECONFIG", &proxy.kubeconfig)
+            .run()
+            .never_says("panicked");
+        assert!(
+            matches!(outcome.code, Some(0..=3)) && (outcome.document.is_object() || !child.is_empty()),
+            "{arguments}: {outcome}"
+        );
+        (outcome, proxy.calls())
+    }
+}
+
+fn verdicts(outcome: &Outcome) -> (Option<i32>, [BTreeSet<(&str, &str)>; 4]) {
+    (outcome.code, ["fail", "warn", "pending", "pass"].map(|status| outcome.ids(status).into_iter().collect()))
+}
+
+#[track_caller]
+fn assert_no_false_pass(what: &str, faulty: &Outcome, clean: &Outcome) {
+    let (
+        (code, [failed, warned, pending, passed]),
+        (clean_code, [clean_failed, clean_warned, clean_pending, clean_passed]),
+    ) = (verdicts(faulty), verdicts(clean));
+    assert!(passed.is_subset(&clean_passed), "{what}: {faulty}");
+    let finds_as_much = clean_code == Some(0)
+        && failed == clean_failed
+        && warned.is_superset(&clean_warned)
+        && pending == clean_pending;
+    assert!(code != Some(0) || finds_as_much, "{what}: {faulty}");
+}
+
+#[test]
+fn every_command_finishes_or_fails_clearly() {
+    let homelab = Homelab::new();
+    let lab = &homelab.lab;
+    lab.with_rollouts(|| homelab.gitops("bootstrap apply --yes").run().exits(0));
+    homelab.gitops("pause-heal pause wiki --yes").run().exits(0);
+    lab.edit(&Resource::DEPLOYMENTS, "wiki", "wiki", json!({"spec": {"replicas": 4}}));
+    lab.delete(&Resource::CONFIG_MAPS, "kube-system", "ingress-settings");
+    lab.finish_rollouts();
+    lab.refresh("wiki");
+
+    threads::each(&READERS, |command| {
+        let (clean, calls) = homelab.through(command, |_| None);
+        let (retried, more_calls) = homelab.through(&format!("{command} --request-timeout 5s"), passing);
+        assert_eq!(verdicts(&retried), verdicts(&clean), "{command}: {retried}");
+        assert!(more_calls.len() > calls.len());
+        for path in calls.iter().map(path_of).collect::<BTreeSet<_>>().into_iter().take(16) {
+            let denied = path.to_owned();
+            let (outcome, _) =
+                homelab.through(command, move |calls| (path_of(calls.last()?) == denied).then_some(Fault::Status(403)));
+            assert_no_false_pass(&format!("{command} without {path}"), &outcome, &clean);
+        }
+        for (fault, share) in LASTING.into_iter().zip(1..) {
+            let from = (calls.len() * share / 5).max(1);
+            let (outcome, _) = homelab
+                .through(&format!("{command} {SHORT_DEADLINE}"), move |calls| (calls.len() > from).then_some(fault));
+            assert_no_false_pass(&format!("{command} with {fault:?} after {from} requests"), &outcome, &clean);
+        }
+    });
+
+    for command in WRITERS {
+        threads::each(&[&LASTING[..], &[Fault::Status(403)]].concat(), |&fault| {
+            let (outcome, calls) = homelab
+                .through(&format!("{command} --yes --timeout 3s --request-timeout 2s"), move |calls| {
+                    calls.last()?.is_write().then_some(fault)
+                });
+            assert!(outcome.code != Some(0), "{command} with {fault:?} after {} requests: {outcome}", calls.len());
+        });
+        let (outcome, calls) =
+            lab.with_rollouts(|| homelab.through(&format!("{command} --yes --request-timeout 5s"), passing));
+        assert!(outcome.code == Some(0) && calls.iter().any(Call::is_write), "{command}: {outcome}");
+    }
+    for command in ["bootstrap verify --only ingress-settings", "upgrade-crds --from ../crd.json --check"] {
+        homelab.gitops(command).run().exits(0);
+    }
+    assert_eq!(homelab.gitops("pause-heal status").json().exits(0).ids("pass"), [("pause", "wiki")]);
+}

@@ -1,0 +1,113 @@
+//! The roles in `examples/rbac`, and the CronJob in `examples`.
+
+use std::collections::BTreeSet;
+
+use gitops_krew::workspace_root;
+use gitops_shared::cluster::Resource;
+use gitops_shared::object::Object;
+use gitops_shared::yaml;
+use gitops_tests::plugins::Outcome;
+use gitops_tests::{unique, wait_until};
+use serde_json::{Value, json};
+
+use super::Homelab;
+
+fn example(file: &str) -> Vec<Value> {
+    yaml::objects(&yaml::read(&workspace_root().join("examples").join(file)).unwrap(), file)
+        .unwrap()
+        .into_iter()
+        .map(|(object, _)| object)
+        .collect()
+}
+
+impl Homelab {
+    /// Runs a command as a user who has these files' roles, and no other.
+    fn with_roles(&self, files: &str, arguments: &str) -> Outcome {
+        let user = unique("user");
+        for role in files.split_whitespace().flat_map(|file| example(&format!("rbac/{file}.yaml"))) {
+            self.lab.grant(&user, role.namespace(), role["rules"].clone());
+        }
+        self.gitops(&format!("--as {user} {arguments}")).json()
+    }
+}
+
+#[test]
+fn each_command_works_under_its_documented_roles() {
+    let homelab = Homelab::new();
+    let (lab, mut used) = (&homelab.lab, BTreeSet::new());
+    let mut run = |files: &'static str, arguments: &str, code: i32| {
+        used.extend(files.split_whitespace());
+        let outcome = homelab.with_roles(files, arguments).exits(code).never_says("may not");
+        assert_eq!(outcome.ids("unknown"), [], "{outcome}");
+        outcome
+    };
+    run("read bootstrap-verify", "bootstrap plan", 0).says("pending");
+    lab.with_rollouts(|| run("read bootstrap-verify bootstrap-apply", "bootstrap apply --yes", 0));
+    run("read bootstrap-verify", "bootstrap verify", 0);
+    run("read", "audit apps", 0);
+    run("read objects audit", "audit", 0);
+    run("read objects", "audit impact --if-deleted namespaces --cascade", 1).says("data-deleted");
+    run("read onboard-node", "onboard-node check", 1).says("ovh-node-4");
+    run("read clusters", "onboard-cluster check edge --allow repo-file", 0);
+    run("read clusters label-clusters", "onboard-cluster add edge --label env=lab --yes", 0);
+    run("read crds-check", "upgrade-crds --from ../crd.json --check", 1);
+    run("read crds-check crds-upgrade", "upgrade-crds --from ../crd.json --yes", 0);
+    homelab.ship_crd(2);
+    run("read crds-check crds-upgrade", "upgrade-crds --from ../crd.json --yes", 0).says("changed");
+    run("read pause", "pause-heal pause wiki --for 1h --yes", 0);
+    lab.edit(&Resource::DEPLOYMENTS, "wiki", "wiki", json!({"spec": {"replicas": 4}}));
+    run("read pause", "pause-heal extend wiki --for 1h --yes", 0);
+    run("read", "pause-heal status", 0).says("holding");
+    run("read objects", "pause-heal diff wiki", 0).says("replicas");
+    run("read objects pause", "pause-heal resume wiki --yes", 0);
+    run("read objects pause", "pause-heal run wiki --yes -- true", 0);
+    assert_eq!(lab.get(&Resource::DEPLOYMENTS, "wiki", "wiki").at("/spec/replicas"), 1);
+    assert_eq!(used.len(), workspace_root().join("examples/rbac").read_dir().unwrap().count());
+    homelab.with_roles("read", "pause-heal pause wiki --yes").exits(1).says("patch appprojects");
+
+    #[cfg(target_os = "linux")]
+    the_cronjob_runs_with_its_service_account(&homelab);
+}
+
+/// A Pod's credentials lie at a fixed path, so the script runs in a mount namespace of its own.
+#[cfg(target_os = "linux")]
+fn the_cronjob_runs_with_its_service_account(homelab: &Homelab) {
+    const AS_A_POD: &str = r#"mount -t tmpfs none /var/run && mkdir -p "$SECRETS" && cp "$AUTHORITY" "$SECRETS/ca.crt" && printf %s "$TOKEN" >"$SECRETS/token" && printf argocd >"$SECRETS/namespace" && exec "$@""#;
+    let (lab, objects) = (&homelab.lab, example("cronjob.yaml"));
+    lab.kubectl(&["apply", "-f", workspace_root().join("examples/rbac").to_str().unwrap()]);
+    objects.iter().for_each(|object| lab.apply_object(object));
+    let (token, container) = (
+        lab.kubectl(&["create", "token", "gitops-checks"]),
+        objects.last().unwrap().at("/spec/jobTemplate/spec/template/spec/containers/0"),
+    );
+    homelab.gitops("pause-heal pause wiki --for 1s --yes").run().exits(0);
+    wait_until("the pause has expired", || {
+        homelab.gitops("pause-heal status").json().document.text("/data/pauses/0/state") == "expired"
+    });
+    let job = || {
+        let (home, mut pod) = (tempfile::tempdir().unwrap(), lab.command("unshare"));
+        let path = format!(
+            "{}:{}",
+            gitops_tests::plugins::folder().display(),
+            gitops_tests::lab::tools::path(lab.version).display()
+        );
+        pod.args(["--map-root-user", "--mount", "sh", "-c", AS_A_POD, "sh"])
+            .args(container.texts("/command"))
+            .env_remove("KUBECONFIG");
+        pod.env("HOME", home.path()).env("AUTHORITY", lab.certificate().0).envs([
+            ("PATH", path.as_str()),
+            ("TOKEN", &token),
+            ("REPOSITORY", &homelab.repository.url),
+        ]);
+        pod.envs([
+            ("SECRETS", "/var/run/secrets/kubernetes.io/serviceaccount"),
+            ("KUBERNETES_SERVICE_HOST", "127.0.0.1"),
+            ("KUBERNETES_SERVICE_PORT", lab.server.rsplit(':').next().unwrap()),
+        ]);
+        Outcome::of(pod.output().unwrap(), home).never_says("may not")
+    };
+    job().exits(1).says("ovh-node-4");
+    assert_eq!(homelab.gitops("pause-heal status").json().document["data"]["pauses"], json!([]));
+    lab.delete(&Resource::NODES, "default", "ovh-node-4");
+    lab.with_rollouts(|| wait_until("the Job passes", || job().code == Some(0)));
+}
