@@ -82,7 +82,10 @@ impl Homelab {
     }
 }
 
-fn verdicts(outcome: &Outcome) -> (Option<i32>, [BTreeSet<(&str, &str)>; 4]) {
+/// The id and the subject of each result of one status.
+type Results<'a> = BTreeSet<(&'a str, &'a str)>;
+
+fn verdicts(outcome: &Outcome) -> (Option<i32>, [Results<'_>; 4]) {
     (outcome.code, ["fail", "warn", "pending", "pass"].map(|status| outcome.ids(status).into_iter().collect()))
 }
 

@@ -76,7 +76,7 @@ fn start_kubernetes(version: Version) -> Lab {
     client.distinguished_name.push(rcgen::DnType::CommonName, "certified");
     client.distinguished_name.push(rcgen::DnType::OrganizationName, "system:masters");
     let audited = format!(
-        "{{apiVersion: audit.k8s.io/v1, kind: Policy, omitStages: [ResponseStarted, ResponseComplete], rules: [{{level: Metadata, users: [{COUNTED}]}}]}}"
+        "---\n{{apiVersion: audit.k8s.io/v1, kind: Policy, omitStages: [ResponseStarted, ResponseComplete], rules: [{{level: Metadata, users: [{COUNTED}]}}]}}"
     );
     for (file, content) in [
         ("sa.key", key.serialize_pem()),
