@@ -69,6 +69,14 @@ pub fn without_credentials(text: &str) -> std::borrow::Cow<'_, str> {
     USER_INFO.replace_all(text, "$1")
 }
 
+/// Whether a name, or a line with one, suggests a value that must not be shown. The name of a Secret is none.
+pub fn is_sensitive(text: &str) -> bool {
+    static NAME: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?i)(passw(or)?d|passphrase|token|(client|cookie|api|app|jwt|_)[-_]?secret|(api|access|secret|private)[-_]?key)s?($|["'\]\s=:.])"#).expect("a valid pattern")
+    });
+    NAME.is_match(text)
+}
+
 /// A word as it must be typed in a POSIX shell, for commands that we suggest.
 pub fn shell_word(word: &str) -> String {
     let harmless = |c: char| c.is_alphanumeric() || "-_./:=@,+".contains(c);
@@ -113,5 +121,19 @@ mod tests {
     fn shell_words_are_quoted_when_needed() {
         assert_eq!(shell_word("apps/root.yaml"), "apps/root.yaml");
         assert_eq!(shell_word("it's $x"), r"'it'\''s $x'");
+    }
+
+    #[test]
+    fn a_password_is_sensitive_and_the_name_of_its_secret_is_not() {
+        assert!(
+            ["adminPassword: a", "env[name=DB_PASSWORD].value", r#"{"api_key":"a"}"#, "TOKEN=a", "bmcPassword"]
+                .into_iter()
+                .all(is_sensitive)
+        );
+        assert!(
+            !["secretName: a", "existingSecret: a", "secretKeyRef.key", "tokenFile: a", "replicas: 2"]
+                .into_iter()
+                .any(is_sensitive)
+        );
     }
 }

@@ -17,6 +17,23 @@ use crate::{Audit, present, silence};
 
 const UNREADABLE_FILE: &str = "unreadable-file";
 
+/// Which rules to check. It may stand before `check` and after it.
+#[derive(clap::Args, Default)]
+pub struct Choice {
+    /// Check only this rule, and list all of its findings; repeatable
+    #[arg(long, value_name = "ID", value_delimiter = ',', hide_possible_values = true, value_parser = rules::parser())]
+    pub rule: Vec<String>,
+    /// Check the rules that are only advice too
+    #[arg(long)]
+    pub advice: bool,
+}
+
+impl Choice {
+    pub fn joined(&self, other: &Self) -> Self {
+        Self { rule: [&self.rule[..], &other.rule].concat(), advice: self.advice || other.advice }
+    }
+}
+
 struct Run<'a> {
     audit: &'a Audit,
     workspace: &'a Workspace,
@@ -35,15 +52,15 @@ pub fn ids() -> Vec<&'static str> {
     rules::ALL.iter().map(|rule| rule.id).chain([NOT_EVALUATED, CLUSTER, UNREADABLE_FILE]).collect()
 }
 
-pub fn run(audit: &Audit, ui: Ui, report: &mut Report) -> Result<()> {
+pub fn run(audit: &Audit, choice: &Choice, ui: Ui, report: &mut Report) -> Result<()> {
     audit.waivers.check_ids(&ids())?;
     let workspace = audit.workspace()?;
     silence::validate(&workspace.config)?;
     let is_chosen = |rule: &&Rule| {
-        if audit.rule.is_empty() {
-            audit.advice || rule.level != Level::Advice
+        if choice.rule.is_empty() {
+            choice.advice || rule.level != Level::Advice
         } else {
-            audit.rule.iter().any(|id| id == rule.id)
+            choice.rule.iter().any(|id| id == rule.id)
         }
     };
     let mut run = Run {
@@ -78,7 +95,7 @@ pub fn run(audit: &Audit, ui: Ui, report: &mut Report) -> Result<()> {
     scopes.iter().fold(&mut report.page, |page, scope| page.say(scope));
     present::installations(&installations, report);
     present::snippets(&workspace, &mut report.results);
-    present::groups(report, !audit.rule.is_empty(), |id| {
+    present::groups(report, !choice.rule.is_empty(), |id| {
         rules::find(id).map_or("-o json".to_owned(), |_| format!("--rule {id}"))
     });
     present::fold_skips(report);

@@ -1,6 +1,6 @@
 //! What holds data, and what keeps Argo CD from deleting an object.
 
-use gitops_shared::argocd::{AppSpec, Settings};
+use gitops_shared::argocd::AppSpec;
 use gitops_shared::object::Object;
 use serde_json::Value;
 
@@ -107,28 +107,6 @@ impl Removal {
     }
 }
 
-/// What an ApplicationSet's controller does to the apps that exist.
-pub struct SetPolicy {
-    pub updates: bool,
-    pub deletes: bool,
-}
-
-impl SetPolicy {
-    pub fn of(set: &Value, settings: &Settings) -> Self {
-        let (own, global) =
-            (set.text("/spec/syncPolicy/applicationsSync"), settings.parameter("applicationsetcontroller.policy"));
-        let may_override = match settings.parameter("applicationsetcontroller.enable.policy.override") {
-            "" => global.is_empty(),
-            given => given == "true",
-        };
-        let policy = if may_override && !own.is_empty() { own } else { global };
-        Self {
-            updates: !["create-only", "create-delete"].contains(&policy),
-            deletes: !["create-only", "create-update"].contains(&policy),
-        }
-    }
-}
-
 /// A hook that looks as if it changed a database's schema.
 pub fn is_migration(object: &Value) -> bool {
     let mentions =
@@ -160,20 +138,5 @@ mod tests {
         assert_eq!(protects(json!({"argocd.argoproj.io/sync-options": "Replace=true, Prune=false"})), [true, false]);
         assert_eq!(protects(json!({"argocd.argoproj.io/sync-options": "Delete=false"})), [false, true]);
         assert_eq!(protects(json!({"helm.sh/resource-policy": "keep"})), [false, true]);
-    }
-
-    #[test]
-    fn the_controllers_policy_overrides_a_sets_own() {
-        let set = json!({"spec": {"syncPolicy": {"applicationsSync": "create-only"}}});
-        let with = |pairs: &[(&str, &str)]| Settings {
-            parameters: pairs
-                .iter()
-                .map(|(key, value)| (format!("applicationsetcontroller.{key}"), (*value).to_owned()))
-                .collect(),
-            ..Settings::default()
-        };
-        assert!(!SetPolicy::of(&set, &with(&[])).deletes);
-        assert!(SetPolicy::of(&set, &with(&[("policy", "sync")])).deletes);
-        assert!(!SetPolicy::of(&set, &with(&[("policy", "sync"), ("enable.policy.override", "true")])).deletes);
     }
 }

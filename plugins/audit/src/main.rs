@@ -38,12 +38,8 @@ struct Audit {
     /// The file of a root app; repeatable [default: gitops.yaml's, the cluster's, or inferred]
     #[arg(long, global = true, value_name = "FILE")]
     root: Vec<PathBuf>,
-    /// Check only this rule, and list all of its findings; repeatable
-    #[arg(long, global = true, value_name = "ID", value_delimiter = ',', hide_possible_values = true, value_parser = rules::parser())]
-    rule: Vec<String>,
-    /// Check the rules that are only advice too
-    #[arg(long, global = true)]
-    advice: bool,
+    #[command(flatten)]
+    choice: check::Choice,
     /// Exit 1 on a warning too
     #[arg(long, global = true)]
     strict: bool,
@@ -62,7 +58,7 @@ struct Audit {
 #[derive(Subcommand)]
 enum Command {
     /// Check the repository, the remote and the cluster against the rules (the default)
-    Check,
+    Check(check::Choice),
     /// Draw the tree of apps under each root
     Apps {
         /// Add each app's declared spec, and the objects that it deploys, to the JSON
@@ -74,7 +70,7 @@ enum Command {
     /// Say what a rule finds, why it matters and how to mend it
     Explain {
         /// [default: list the rules]
-        #[arg(value_name = "RULE", hide_possible_values = true, value_parser = rules::parser())]
+        #[arg(value_name = "RULE", hide_possible_values = true, value_parser = explain::parser())]
         id: Option<String>,
     },
 }
@@ -89,11 +85,12 @@ impl Plugin for Audit {
 
     fn run(&self, ui: Ui, report: &mut Report) -> Result<()> {
         report.strict = self.strict;
-        let command = self.command.as_ref().unwrap_or(&Command::Check);
+        let by_default = Command::Check(check::Choice::default());
+        let command = self.command.as_ref().unwrap_or(&by_default);
         let misfit = match command {
-            Command::Check => None,
+            Command::Check(_) => None,
             _ if self.cluster.context.len() > 1 => Some("more than one --context"),
-            _ if !self.rule.is_empty() || self.advice => Some("--rule and --advice"),
+            _ if !self.choice.rule.is_empty() || self.choice.advice => Some("--rule and --advice"),
             Command::Apps { .. } | Command::Explain { .. } if self.output.output == Format::Sarif => Some("-o sarif"),
             Command::Apps { .. } if self.output.output == Format::Markdown => Some("-o markdown"),
             _ => None,
@@ -103,7 +100,7 @@ impl Plugin for Audit {
                 .hint(format!("{} audit check", cli::suite())));
         }
         match command {
-            Command::Check => check::run(self, ui, report),
+            Command::Check(choice) => check::run(self, &choice.joined(&self.choice), ui, report),
             Command::Apps { detail } => apps::run(self, *detail, ui, report),
             Command::Impact(question) => impact::run(self, question, ui, report),
             Command::Explain { id } => {

@@ -35,8 +35,9 @@ fn snippet(text: &str, line: u32) -> Option<String> {
     };
     let is_harmless = line.starts_with("apiVersion: ") && !line.contains(',')
         || text.contains("apiVersion") && !text.lines().any(is_secrets_kind);
-    let is_telling = ["password", "token", "apikey", "private"].iter().any(|word| line.to_lowercase().contains(word));
-    (is_harmless && !is_telling && !line.is_empty()).then(|| words::brief(&words::without_credentials(line), 110))
+
+    (is_harmless && !words::is_sensitive(line) && !line.is_empty())
+        .then(|| words::brief(&words::without_credentials(line), 110))
 }
 
 /// Consecutive findings of one rule and status.
@@ -136,8 +137,9 @@ pub fn markdown(command: &str, lead: &str, body: &str, report: &Report) -> Strin
                 .join("<br>");
             let fix =
                 finding.hint.as_deref().filter(|hint| last_hint.replace(*hint) != Some(*hint)).unwrap_or_default();
-            let [subject, place, fix] =
-                [&finding.subject, &finding.place.as_ref().map(Place::to_string).unwrap_or_default(), fix]
+            let fix = fix.lines().map(escape_markdown).collect::<Vec<_>>().join("<br>");
+            let [subject, place] =
+                [finding.subject.as_str(), &finding.place.as_ref().map(Place::to_string).unwrap_or_default()]
                     .map(escape_markdown);
             writeln!(tables, "| {subject} | {place} | {what} | {fix} |").ok();
         }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use gitops_shared::Result;
-use gitops_shared::argocd::{AppKind, AppName, Application, Owner, cascades};
+use gitops_shared::argocd::{AppKind, AppName, Application, Owner, SetPolicy, cascades};
 use gitops_shared::cluster::ArgoCd;
 use gitops_shared::inventory::{Inventory, Node};
 use gitops_shared::object::{Object, ObjectId, typed};
@@ -59,7 +59,7 @@ pub fn of_node(argocd: &ArgoCd, live: &Value, root: &Node) -> Result<Option<Find
         ),
         None => (
             apps.children().remove(&root.id).unwrap_or_default().iter().map(Owner::object_id).collect(),
-            !root.manifest.object.text("/spec/syncPolicy/applicationsSync").starts_with("create-"),
+            SetPolicy::of(&root.manifest.object, &argocd.settings).deletes,
         ),
     };
     let ids = root.rendered.manifests.iter().flat_map(|manifest| {

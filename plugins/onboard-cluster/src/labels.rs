@@ -114,7 +114,11 @@ impl Step for LabelStep<'_> {
                 details: changes,
                 ..Inspection::new(
                     State::Todo,
-                    format!("label it, which creates {} and deletes {deleted}", words::count(created, "app")),
+                    format!(
+                        "label it, which creates {}, changes {} and deletes {deleted}",
+                        words::count(created, "app"),
+                        self.preview.changed.len()
+                    ),
                 )
             },
             (true, awaited) if awaited.is_empty() => Inspection::new(

@@ -1,20 +1,20 @@
 //! What the ApplicationSets make of a cluster, with its labels as they are and as they would be.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use gitops_shared::argocd::generators::{self, Files, Inputs};
 use gitops_shared::argocd::{
-    Abilities, AppKind, AppName, AppSpec, LiveApps, Project, RegisteredCluster, cascades, same_server,
+    Abilities, AppKind, AppName, AppSpec, LiveApps, Project, RegisteredCluster, SetPolicy, cascades, same_server,
 };
 use gitops_shared::cluster::{ArgoCd, Query, Resource};
 use gitops_shared::inventory::Roots;
-use gitops_shared::object::{Object, typed};
+use gitops_shared::object::{Object, is_built_in_cluster_scoped, typed};
 use gitops_shared::onboard::Sheet;
 use gitops_shared::render::{Renderer, SOURCE_PATH_MISSING, VALUE_FILE_MISSING};
 use gitops_shared::repo::View;
 use gitops_shared::report::{Finding, Place, Status};
-use gitops_shared::{Error, ErrorKind, Result, Workspace, words};
+use gitops_shared::{Error, ErrorKind, Result, Workspace, drift, words};
 use serde_json::{Value, json};
 
 use crate::labels::{Label, relabelled};
@@ -46,6 +46,10 @@ pub struct Preview {
     pub kept: Vec<App>,
     pub created: Vec<App>,
     pub deleted: Vec<App>,
+    /// No longer generated, and kept by their set's policy.
+    left: Vec<App>,
+    /// Kept apps whose spec changes, before and after.
+    pub changed: Vec<(App, App)>,
     /// Sets that cannot be evaluated, or that would fail.
     problems: Vec<(String, Error)>,
 }
@@ -207,14 +211,17 @@ impl Sets {
                         if before.contains_key(&app.name) { &mut preview.kept } else { &mut preview.created }
                             .push(app.clone())
                     });
-                    let may_delete = !set.object.text("/spec/syncPolicy/applicationsSync").starts_with("create-")
-                        || set.object.text("/spec/syncPolicy/applicationsSync") == "create-delete";
-                    preview.deleted.extend(
-                        before
-                            .into_values()
-                            .filter(|app| may_delete && after.iter().all(|other| other.name != app.name))
-                            .cloned(),
-                    );
+                    let policy = SetPolicy::of(&set.object, &self.renderer.settings);
+                    for old in before.into_values() {
+                        match after.iter().find(|other| other.name == old.name) {
+                            None if policy.deletes => preview.deleted.push(old.clone()),
+                            None => preview.left.push(old.clone()),
+                            Some(new) if policy.updates && new.spec != old.spec => {
+                                preview.changed.push((old.clone(), new.clone()))
+                            }
+                            Some(_) => {}
+                        }
+                    }
                 }
                 Err(error) if is_affected || self.by_labels().any(|other| other.name == set.name) => {
                     preview.problems.push((set.name.name.clone(), error.clone().at(set.place.clone())))
@@ -269,6 +276,16 @@ impl Sets {
             };
             sheet.add(name, finding);
         }
+        for (old, new) in &preview.changed {
+            sheet.add(format!("{} changes", new.name.name), self.change(old, new, sheet).at(new.place.clone()));
+        }
+        for app in &preview.left {
+            let message = format!(
+                "ApplicationSet {} would no longer generate {}, which its policy leaves running",
+                app.set, app.name.name
+            );
+            sheet.add(format!("{} is orphaned", app.name.name), sheet.finding(Status::Warn, "application", message));
+        }
         for app in &preview.deleted {
             let effect = if app.cascades { ", and all that it deployed" } else { "; what it deployed would stay" };
             let message = format!("ApplicationSet {} would DELETE {}{effect}", app.set, app.name.name);
@@ -280,6 +297,46 @@ impl Sets {
                     .at(app.place.clone()),
             );
         }
+    }
+
+    /// A label in a namespace, a path or a value file may make an app prune what it has.
+    fn change(&self, old: &App, new: &App, sheet: &Sheet) -> Finding {
+        let objects = |app: &App| {
+            let rendered = self.renderer.render(&app.name, &app.spec, &self.view);
+            rendered.is_complete().then(|| {
+                rendered
+                    .manifests
+                    .iter()
+                    .map(|manifest| manifest.id_in(&app.spec.destination.namespace))
+                    .collect::<BTreeSet<_>>()
+            })
+        };
+        let lost = match objects(old).zip(objects(new)) {
+            Some((before, after)) => words::some(
+                before.difference(&after).filter(|id| {
+                    !is_built_in_cluster_scoped(&id.group, &id.kind) || after.iter().all(|kept| kept.name != id.name)
+                }),
+                3,
+            ),
+            None if old.spec.destination != new.spec.destination => "what it has in its old namespace".to_owned(),
+            None => String::new(),
+        };
+        let finding = match lost.is_empty() || !new.spec.prunes() {
+            true => sheet.finding(
+                Status::Pending,
+                "application",
+                format!("ApplicationSet {} would change {}", new.set, new.name.name),
+            ),
+            false => sheet
+                .finding(Status::Fail, DELETES_APPS, format!("{} would change, and DELETE {lost}", new.name.name))
+                .hint("if that is meant, add --allow deletes-apps"),
+        };
+        finding.details(
+            drift::spec_changes(&json!({"spec": old.spec}), &json!({"spec": new.spec}))
+                .iter()
+                .take(5)
+                .map(|change| change.describe(false)),
+        )
     }
 
     fn files(&self, app: &App, renderer: &Renderer, sheet: &Sheet) -> Finding {

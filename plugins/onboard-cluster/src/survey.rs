@@ -173,7 +173,7 @@ impl<'a> Survey<'a> {
                     let is_sure = reader.is_some() && (siblings.len() > 1 || like.is_some());
                     let reads = reader.map(|set| format!(", and ApplicationSet {set} reads it")).unwrap_or_default();
                     let message = format!(
-                        "lacks the label {key}; {} have it ({}){reads}",
+                        "lacks the label {key}, which is set on {} ({}){reads}",
                         words::some(siblings.iter().map(|sibling| &sibling.name), 3),
                         words::some(values, 4)
                     );

@@ -100,18 +100,16 @@ pub fn diff(session: &Session, typed: &[String], report: &mut Report) -> Result<
     )?;
     let lines = review.describe();
     report.page.details("", &lines);
-    let status = if review.has_changes() { Status::Pending } else { Status::Pass };
-    report.push(
-        Finding::new(
-            status,
-            "diff",
-            session.label(&app),
-            if review.has_changes() { "a sync would change it" } else { "a sync would change nothing" },
-        )
-        .details(lines)
-        .shown(),
-    );
-    report.results.extend(review.findings(session).into_iter().map(|finding| session.flags.waivers.waive(finding)));
+    let findings = review.findings(session);
+    let (status, message) = match () {
+        () if review.has_changes() => (Status::Pending, "a sync would change it"),
+        () if findings.iter().any(|finding| finding.status == Status::Unknown) => {
+            (Status::Skip, "a sync would change nothing that could be read")
+        }
+        () => (Status::Pass, "a sync would change nothing"),
+    };
+    report.push(Finding::new(status, "diff", session.label(&app), message).details(lines).shown());
+    report.results.extend(findings.into_iter().map(|finding| session.flags.waivers.waive(finding)));
     review.add_data(report);
     Ok(())
 }

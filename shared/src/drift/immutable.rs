@@ -13,6 +13,7 @@ pub fn is_immutable(existing: &Value, change: &Change) -> bool {
     let in_spec = |fields: &[&str]| under(&["spec"], fields);
     let in_spec_but = |free: &[&str]| change.path.starts_with(&["spec"]) && !in_spec(free);
     match (existing.group(), existing.kind()) {
+        _ if is_default(change) => false,
         ("apps", "Deployment" | "DaemonSet" | "ReplicaSet") => in_spec(&["selector"]),
         ("apps", "StatefulSet") => in_spec(&["selector", "serviceName", "podManagementPolicy", "volumeClaimTemplates"]),
         ("batch", "Job") => in_spec(&["selector", "template", "completionMode", "podFailurePolicy"]),
@@ -39,6 +40,28 @@ pub fn is_immutable(existing: &Value, change: &Change) -> bool {
         ("scheduling.k8s.io", "PriorityClass") => under(&[], &["value", "preemptionPolicy"]),
         ("networking.k8s.io", "IngressClass") => in_spec(&["controller"]),
         ("apiextensions.k8s.io", "CustomResourceDefinition") => in_spec(&["scope", "group"]),
+        _ => false,
+    }
+}
+
+/// Writing out, or leaving out, what the server fills in changes nothing.
+fn is_default(change: &Change) -> bool {
+    const DEFAULTS: [&str; 8] = [
+        "Opaque",
+        "OrderedReady",
+        "Filesystem",
+        "v1",
+        "PersistentVolumeClaim",
+        "NonIndexed",
+        "rbac.authorization.k8s.io",
+        "Immediate",
+    ];
+    match (&change.before, &change.after) {
+        (Some(only), None) | (None, Some(only)) => {
+            DEFAULTS.iter().any(|default| only == default)
+                || crate::object::is_empty(only)
+                || change.path.ends_with("reclaimPolicy") && only == "Delete"
+        }
         _ => false,
     }
 }

@@ -32,8 +32,14 @@ impl Change {
         Self { path: self.path.clone(), before: self.after.clone(), after: self.before.clone() }
     }
 
-    /// `spec.replicas: 5 -> 2`. For a Secret, only that the field differs.
+    /// `spec.replicas: 5 -> 2`. For a Secret, and where a name suggests a password, only that the field differs.
     pub fn describe(&self, is_secret: bool) -> String {
+        let is_switch = self.before.iter().chain(&self.after).all(Value::is_boolean);
+        let shown = self.described(is_secret);
+        if !is_switch && words::is_sensitive(&shown) { self.described(true) } else { shown }
+    }
+
+    fn described(&self, is_secret: bool) -> String {
         let show =
             |value: &Value| if is_secret { "(hidden)".to_owned() } else { words::brief(&value.to_string(), 160) };
         match (&self.before, &self.after) {

@@ -16,6 +16,9 @@ pub struct AddOptions {
     /// A value that is particular to it, by key or by the sibling's value; repeatable
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
     pub set: Vec<(String, String)>,
+    /// Copy the sibling's value of this key, or of those that a glob matches; repeatable
+    #[arg(long, value_name = "KEY")]
+    pub keep: Vec<String>,
     /// Commit the changed files; nothing is ever pushed
     #[arg(long)]
     pub commit: bool,
@@ -206,7 +209,14 @@ impl Step for AddStep<'_> {
         self.checkout.changes()?;
         // A new file comes before the entry that names it.
         self.edits.sort_by_key(|edit| edit.before.is_some());
-        self.edits.iter().try_for_each(|edit| self.checkout.write(&edit.file, &edit.after))?;
+        for edit in &self.edits {
+            self.checkout.write(&edit.file, &edit.after)?;
+            let path = self.checkout.root.join(&edit.file);
+            edit.permissions
+                .iter()
+                .try_for_each(|permissions| std::fs::set_permissions(&path, permissions.clone()))
+                .map_err(|cause| Error::io("write", &path, cause))?;
+        }
         Ok(vec![self.commit(context)?])
     }
 }

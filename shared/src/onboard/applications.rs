@@ -30,9 +30,7 @@ impl Sheet<'_> {
             };
             Finding { status, message: format!("{}, but {state}", finding.message), ..finding }
         };
-        self.compare(LAYER, judge, |_, finding| {
-            finding.hint("it follows once the files and entries are on the branch that Argo CD reads")
-        });
+        self.compare(LAYER, judge, |_, finding| finding.hint("it follows once the layers above are whole, and pushed"));
     }
 
     /// Asks the owners of the siblings' apps to read git again, so that a push is seen soon.

@@ -12,6 +12,8 @@ pub struct Checklist<'a> {
     pub sibling_count: usize,
     /// They share a name family, a group, labels or a role with it, or were named with `--like`.
     pub is_close: bool,
+    /// The one sibling was named with `--like`.
+    pub is_named: bool,
     pub items: Vec<Item>,
     /// What the configuration asks besides.
     pub extras: Vec<&'a ItemConfig>,
@@ -78,6 +80,7 @@ impl<'a> Fleet<'a> {
         };
         narrow(&mut teachers, |member| has_common(member, is_listing));
         narrow(&mut teachers, |member| has_common(member, |trace| trace.layer() == "application"));
+        narrow(&mut teachers, |member| has_common(member, Trace::is_generator_input));
         narrow(&mut teachers, |member| member.live.is_some());
         teachers.sort_by_key(|member| order(member));
         for member in teachers {
@@ -140,6 +143,7 @@ impl<'a> Fleet<'a> {
             siblings: Vec::new(),
             sibling_count: 0,
             is_close: true,
+            is_named: false,
             items: Vec::new(),
             extras: Vec::new(),
             coincidences: Vec::new(),
@@ -173,7 +177,7 @@ impl<'a> Fleet<'a> {
     }
 
     fn learn_from(&self, like: &'a Member, checklist: &mut Checklist<'a>) {
-        (checklist.siblings, checklist.sibling_count) = (vec![like], 1);
+        (checklist.siblings, checklist.sibling_count, checklist.is_named) = (vec![like], 1, true);
         // A name such as `demo` is also a word. Among many members, `tremor-demo` is the member's only
         // if another has its like.
         let is_word = like.name.chars().all(char::is_alphabetic)
@@ -199,6 +203,17 @@ impl<'a> Fleet<'a> {
                     && peers.iter().all(|peer| !peer.traces.contains_key(trace)) =>
                 {
                     checklist.coincidences.push(trace)
+                }
+                // A copy would let a workload that is pinned to the sibling move away from it.
+                Trace::Entry { collection, .. }
+                    if ["ffinity", "nodeSelector"].iter().any(|word| collection.contains(word)) =>
+                {
+                    let is_for_all = self.holders[trace] > 1
+                        && self
+                            .kin
+                            .get(&Likeness::Any)
+                            .is_some_and(|all| all.holders.get(trace) == Some(&all.members.len()));
+                    checklist.items.push(Item { trace: trace.clone(), is_required: is_for_all })
                 }
                 Trace::File { .. } | Trace::Entry { .. } => {
                     checklist.items.push(Item { trace: trace.clone(), is_required: true })
@@ -245,7 +260,12 @@ impl<'a> Fleet<'a> {
             let holding = kin.holders[trace] - if position.is_ok() { own(trace) } else { 0 };
             // With one sibling to go by, only what others have too, or a generator feeds on, is surely meant for each.
             let is_sure = count > 1 || self.holders[trace] - own(trace) > 1 || follows_from_a_generator(trace, holder);
-            if holding == count && (count > 1 || is_listing(trace)) || holding > 1 && holding * 2 > count {
+            // What every other family has, and one of this family, the rest of it has forgotten.
+            let all = &self.kin[&Likeness::Any];
+            let strangers = all.members.len() - kin.members.len();
+            if is_listing(trace) && strangers > 1 && all.holders[trace] - kin.holders[trace] == strangers {
+                checklist.items.push(Item { trace: trace.clone(), is_required: checklist.is_close });
+            } else if holding == count && (count > 1 || is_listing(trace)) || holding > 1 && holding * 2 > count {
                 checklist.items.push(Item {
                     trace: trace.clone(),
                     is_required: holding == count && is_sure && is_listing(trace) && checklist.is_close,

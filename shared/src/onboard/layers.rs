@@ -195,12 +195,19 @@ impl<'a> Sheet<'a> {
                 format!("{}{marker}", row.what).into(),
             ]
         };
+        const MOST_PASSING_ROWS: usize = 6;
+        let is_dull = |row: &Row| row.finding.status == Status::Pass && row.finding.id.starts_with("repo-");
+        let passing = self.rows.iter().filter(|row| is_dull(row)).count();
+        let listed = self.rows.iter().enumerate().filter(|(_, row)| passing <= MOST_PASSING_ROWS || !is_dull(row));
         let header = ["LAYER", &self.member.name, self.sibling().map_or("", |sibling| &sibling.name), "WHAT"];
         report
             .page
             .gap()
             .say(Tone::Strong.of(format!("{}{compared}", self.member.name)))
-            .table(&header, self.rows.iter().enumerate().map(cells));
+            .table(&header, listed.map(cells));
+        if passing > MOST_PASSING_ROWS {
+            report.page.say(Tone::Dim.of(format!("Not listed: {passing} files and entries that it has.")));
+        }
     }
 }
 

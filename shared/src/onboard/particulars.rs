@@ -7,13 +7,15 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::Member;
+use super::{Member, PLACEHOLDER};
+use crate::repo::is_manifest_file;
+use crate::words;
 use crate::yaml::Node;
 
 /// One value in a text.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Field {
-    /// Its dotted path; outside YAML, the value itself.
+    /// Its dotted path, or the name before its `=`; failing both, the value itself.
     pub key: String,
     pub value: String,
     pub range: Range<usize>,
@@ -34,6 +36,7 @@ static IDENTIFIER: LazyLock<Regex> = LazyLock::new(|| {
         r"([0-9a-f]{2}[:-]){5}[0-9a-f]{2}",
         r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}",
         r"([0-9a-f]{1,4}:){2,7}:?[0-9a-f]{1,4}(:[0-9a-f]{1,4})*",
+        r"[0-9a-f]{1,4}::[0-9a-f]{1,4}(:[0-9a-f]{1,4})*",
         r"[0-9a-f]{16,}",
     ];
     Regex::new(&format!(r"(?i)\b({})\b", kinds.join("|"))).expect("a valid pattern")
@@ -52,16 +55,41 @@ pub fn in_yaml(node: &Node) -> Vec<Field> {
     fields
 }
 
+/// The value of each `NAME=VALUE` line, and the addresses and ids elsewhere.
 pub fn in_other_text(text: &str) -> Vec<Field> {
-    IDENTIFIER
+    static SETTING: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?m)^[ \t]*(?:export )?([\w.-]+)[ \t]*=[ \t]*["']?([^"'\r\n#]*[^"'\s#])"#)
+            .expect("a valid pattern")
+    });
+    let field = |key: &str, found: regex::Match| Field {
+        key: key.to_owned(),
+        value: found.as_str().to_owned(),
+        range: found.range(),
+        is_yaml: false,
+    };
+    let mut fields: Vec<Field> =
+        SETTING.captures_iter(text).filter_map(|setting| Some(field(&setting[1], setting.get(2)?))).collect();
+    let loose: Vec<Field> = IDENTIFIER
         .find_iter(text)
-        .map(|found| Field {
-            key: found.as_str().to_owned(),
-            value: found.as_str().to_owned(),
-            range: found.range(),
-            is_yaml: false,
-        })
-        .collect()
+        .filter(|found| fields.iter().all(|known| !known.range.contains(&found.start())))
+        .map(|found| field(found.as_str(), found))
+        .collect();
+    fields.extend(loose);
+    fields.sort_by_key(|field| field.range.start);
+    fields
+}
+
+/// What a copy still has of the sibling: its name in another spelling, or an address or an id in a comment.
+pub fn leftovers<'a>(copy: &'a str, sibling: &str, new: &str) -> Vec<&'a str> {
+    let spellings =
+        sibling.split(|c: char| !c.is_alphanumeric()).map(regex::escape).collect::<Vec<_>>().join("[-_. ]?");
+    let names = Regex::new(&format!("(?i)(?:^|[^[:alnum:]])({spellings})(?:$|[^[:alnum:]])"))
+        .ok()
+        .filter(|_| !new.contains(sibling));
+    let respelled = names.iter().flat_map(|names| names.captures_iter(copy)).filter_map(|found| found.get(1));
+    let in_comments =
+        copy.lines().filter_map(|line| line.split_once('#')).flat_map(|(_, comment)| IDENTIFIER.find_iter(comment));
+    respelled.chain(in_comments).map(|found| found.as_str()).collect()
 }
 
 /// The same text of other members, each as its values by key, with the member's name taken out.
@@ -76,13 +104,19 @@ pub fn treatment(field: &Field, neutral: &str, sibling: &Member, new: &Member, o
     let facts = |member: &Member| member.live.as_ref().map(|live| live.facts.clone()).unwrap_or_default();
     let (theirs, ours) = (facts(sibling), facts(new));
     let is_same = |other: &BTreeMap<String, String>| other.get(&field.key).is_some_and(|value| value == neutral);
-    let is_absent = |other: &BTreeMap<String, String>| field.is_yaml && !other.contains_key(&field.key);
+    let is_absent = |other: &BTreeMap<String, String>| field.key != field.value && !other.contains_key(&field.key);
+    let is_personal = IDENTIFIER.is_match(neutral) || words::is_sensitive(&field.key);
+    // An item of a list is not known by its position, and a file's name is nobody's own.
+    let is_structure = field.key.rsplit('.').next().is_some_and(|last| last.parse::<usize>().is_ok()) && !is_personal
+        || is_manifest_file(neutral)
+        || neutral.contains(PLACEHOLDER) && !is_personal;
     let varies = match (others.peers.as_slice(), others.strangers.as_slice()) {
-        ([], []) => IDENTIFIER.is_match(neutral),
-        ([], strangers) => {
-            !strangers.iter().any(is_same) && (IDENTIFIER.is_match(neutral) || !strangers.iter().all(is_absent))
+        _ if is_structure => false,
+        ([], []) => is_personal,
+        ([], strangers) => !strangers.iter().any(is_same),
+        (peers, _) => {
+            peers.iter().all(is_absent) || peers.iter().any(|peer| !is_same(peer) && (!is_absent(peer) || is_personal))
         }
-        (peers, _) => peers.iter().any(|peer| !is_same(peer) && (!is_absent(peer) || IDENTIFIER.is_match(neutral))),
     };
     // A label is a fact only where the value is the whole of it, and the key is named alike or the value varies.
     let names_it = |fact: &str| {

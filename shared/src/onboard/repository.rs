@@ -41,7 +41,10 @@ impl Sheet<'_> {
         let cure = roll.noun.command(&format!(
             "add {}{}",
             words::shell_word(name),
-            self.sibling().map(|sibling| format!(" --like {}", words::shell_word(&sibling.name))).unwrap_or_default()
+            self.sibling()
+                .filter(|_| self.checklist.is_named)
+                .map(|sibling| format!(" --like {}", words::shell_word(&sibling.name)))
+                .unwrap_or_default()
         ));
         let row = |Item { trace, is_required }: &Item| {
             let (file, own, holder) = (trace.file(name)?, trace.spelled(name), self.holder(trace));

@@ -49,8 +49,11 @@ impl Report {
     pub fn to_page(&self) -> Page {
         let mut page = self.page.clone();
         page.gap();
-        for finding in self.results.iter().filter(|finding| !finding.shown) {
-            page.finding(finding);
+        let mut unshown = self.results.iter().filter(|finding| !finding.shown).peekable();
+        while let Some(finding) = unshown.next() {
+            // A hint that several findings share is given after the last of them.
+            let is_repeated = unshown.peek().is_some_and(|next| next.hint == finding.hint);
+            page.finding(&Finding { hint: finding.hint.clone().filter(|_| !is_repeated), ..finding.clone() });
         }
         if self.results.len() > 1 {
             page.gap().say(Tone::Strong.of(self.summary()));

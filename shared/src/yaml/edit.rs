@@ -101,7 +101,7 @@ impl Editor {
                 (entry.start, format!("{copy},{}{indent}", self.newline()))
             }
             true => (entry.end, format!(", {copy}")),
-            false => (self.line_end(entry.end), format!("{}{indent}{copy}", self.newline())),
+            false => (self.line_end(entry.end), format!("{}{indent}{copy}", self.newline_after(entry.end))),
         };
         // In a flow collection with an entry a line, going before the sibling adds a line and changes none.
         let position = if at == entry.start { index } else { index + 1 };
@@ -131,7 +131,7 @@ impl Editor {
         let outline = Outline::of(&self.text);
         let range = &outline.documents.get(document).ok_or_else(unsupported)?.range;
         let end = self.line_end(range.end);
-        let (copy, newline) = (rewrite(&self.text[self.line_start(range.start)..end]), self.newline());
+        let (copy, newline) = (rewrite(&self.text[self.line_start(range.start)..end]), self.newline_after(end));
         let edited = format!("{}{newline}---{newline}{copy}{}", &self.text[..end], &self.text[end..]);
         let (mut after, position) = (values(&edited)?, value_index(&outline, document) + 1);
         if position >= after.len() || (after.remove(position), after).1 != values(&self.text)? {
@@ -269,6 +269,15 @@ impl Editor {
 
     fn newline(&self) -> &'static str {
         if self.text.contains("\r\n") { "\r\n" } else { "\n" }
+    }
+
+    /// How the line at an offset ends, in a file that may mix line ends.
+    fn newline_after(&self, at: usize) -> &'static str {
+        match self.text.as_bytes().get(self.line_end(at)) {
+            Some(b'\r') => "\r\n",
+            Some(_) => "\n",
+            None => self.newline(),
+        }
     }
 
     fn line_start(&self, at: usize) -> usize {

@@ -35,7 +35,8 @@ fn set(name: &str, elements: &[&str], policy: &str) -> String {
     )
 }
 
-const NAMESPACES: [&str; 19] = [
+const NAMESPACES: [&str; 20] = [
+    "held",
     "web",
     "pruned",
     "cascaded",
@@ -96,6 +97,9 @@ fn scenarios() -> String {
         set("dropped", &["a"], ""),
         app("apps", "by-hand", CASCADES, ""),
         map("by-hand", "goes", ""),
+app("apps", "held", "", ""),
+map("held", "goes", ""),
+"# held/README.md\nnote: The folder stays.\n".into(),
         map("by-hand", "protected", "@Delete=false"),
     ]
     .concat()
@@ -103,6 +107,7 @@ fn scenarios() -> String {
 
 fn change(repository: &Repository) {
     let gone = "pruned/goes pruned/protected pruned/crd apps/cascaded apps/orphaned unpruned/left apps/outer spaced/doomed spaced/inside emptied/stays apps/survivor survivor/goes apps/dropped";
+    fragments::write(repository, &object("held", "ConfigMap", "new", ""));
     gone.split(' ').for_each(|file| _ = repository.git(&["rm", "--quiet", &format!("{file}.yaml")]));
     fragments::write(
         repository,
@@ -181,6 +186,10 @@ fn it_predicts_exactly_what_argo_cd_deletes(version: Version) {
         &json!({"kind": "PersistentVolumeClaim", "metadata": {"name": "undeclared", "namespace": "doomed"}}),
         "",
     ));
+    // Argo CD refuses to prune an app's last object, until a later commit gives the app another.
+    repository.git(&["rm", "--quiet", "held/goes.yaml"]);
+    repository.push("empty an app");
+    lab.refresh("held");
     let impact = |flags: &str| audit(&repository, &format!("impact {flags}")).on(&lab).json();
     assert_eq!(impact("").exits(0).document["data"]["changes"], json!([]));
 
@@ -200,13 +209,14 @@ fn it_predicts_exactly_what_argo_cd_deletes(version: Version) {
     assert_eq!(outcome.document.text("/data/changes/0/name"), "data");
     assert_eq!(
         &expected - &predicted(&offline, "deleted"),
-        ["PersistentVolumeClaim doomed/undeclared".to_owned()].into()
+        ["ConfigMap held/goes", "PersistentVolumeClaim doomed/undeclared"].map(String::from).into()
     );
+    assert_eq!(offline.ids("unknown"), [("not-evaluated", "held")]);
     repository.push("remove things");
     assert_eq!(deleted_after_settling(&lab, &before, &expected), expected);
     assert_eq!(
         (expected.len(), predicted(&outcome, "orphaned").len()),
-        (18, 9),
+        (19, 9),
         "{expected:#?} {:#?}",
         predicted(&outcome, "orphaned")
     );
@@ -280,4 +290,63 @@ fn moving_the_file_of_a_root_that_applies_itself_deletes_everything() {
         predicted(&outcome, "deleted"),
         ["Application argocd/root", "Application argocd/web", "ConfigMap web/page"].map(String::from).into()
     );
+}
+
+#[test]
+fn any_sync_takes_forced_objects_hooks_and_scaled_claims() {
+    let database = |replicas: u8| {
+        format!(
+            "# web/db.yaml\napiVersion: apps/v1\nkind: StatefulSet\nmetadata: {{name: db}}\nspec: {{replicas: {replicas}, persistentVolumeClaimRetentionPolicy: {{whenScaled: Delete}}, volumeClaimTemplates: [{{metadata: {{name: disk}}}}]}}\n"
+        )
+    };
+    let claims = object("web", "PersistentVolumeClaim", "forced", "@'Replace=true,Force=true'")
+        + &object("web", "PersistentVolumeClaim", "hook", "argocd.argoproj.io/hook: PostSync")
+        + &object("web", "PersistentVolumeClaim", "plain", "");
+    let repository = fragments::repository(&(claims + &database(2)));
+    repository.push("claims");
+    repository.write("README.md", "No app reads this.\n");
+    audit(&repository, "impact --offline").run().exits(0).says("no object would change");
+    fragments::write(&repository, &database(1));
+    let outcome = audit(&repository, "impact --offline").json().exits(1);
+    assert_eq!(outcome.ids("fail"), ["web/disk-db-1", "web/forced", "web/hook"].map(|claim| ("data-deleted", claim)));
+}
+
+#[test]
+fn what_the_cluster_would_refuse_is_found_and_no_password_is_shown() {
+    let values = |pin: &str| {
+        format!(
+            "# apps/web.yaml\nkind: Application\nmetadata: {{name: web}}\nspec: {{source: {{helm: {{valuesObject: {{pin: planted-{pin}, adminPassword: planted-{pin}-too}}}}}}}}\n"
+        )
+    };
+    let (lab, repository) = (
+        Lab::start(Version::preferred(), ArgoCd::Idle),
+        fragments::repository(&(values("a") + "# web/Chart.yaml\n{apiVersion: v2, name: web, version: 1.0.0}\n")),
+    );
+    repository.write(
+        "web/templates/login.yaml",
+        "apiVersion: v1\nkind: Secret\nmetadata: {name: login}\nstringData: {pin: {{ .Values.pin }} }\n",
+    );
+    repository.push("a chart");
+    lab.create_namespace("web");
+    lab.apply(&repository.read("root.yaml"));
+    fragments::write(&repository, &values("b"));
+    audit(&repository, "impact -o markdown").on(&lab).run().exits(0).says("valuesObject.pin").never_says("planted");
+    for (file, object, cause) in [
+        (
+            "web/templates/new",
+            "kind: Service\nmetadata: {name: Bad_Name}\nspec: {ports: [{port: 80}]}",
+            "metadata.name",
+        ),
+        ("web/templates/new", "apiVersion: example.com/v1\nkind: Foo\nmetadata: {name: a}", "no app brings its CRD"),
+        ("web/templates/new", "kind: Secret\nmetadata: {name: a}\nstringData: {pin: 98765432}", "put it in quotes"),
+        (
+            "apps/new",
+            "kind: Application\nmetadata: {name: new}\nspec: {destination: {server: 'https://127.0.0.1:1'}}",
+            "knows no cluster",
+        ),
+    ] {
+        fragments::write(&repository, &format!("# {file}.yaml\n{object}\n"));
+        audit(&repository, "impact").on(&lab).run().exits(1).says(cause).never_says("98765432");
+        std::fs::remove_file(repository.checkout.join(format!("{file}.yaml"))).unwrap();
+    }
 }

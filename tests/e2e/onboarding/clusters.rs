@@ -50,7 +50,7 @@ fn labels_are_previewed_refused_while_something_is_missing_and_then_set() {
     onboard("check tokyo --like pariss").exits(2).says("did you mean paris?");
     onboard("check tokyo --label env=prod")
         .exits(1)
-        .says("lacks the label region; paris have it (eu), and ApplicationSet shop reads it");
+        .says("lacks the label region, which is set on paris (eu), and ApplicationSet shop reads it");
     let add = "add tokyo --yes --label env=prod --label region=ap";
     assert_eq!(
         gaps(&onboard(add).exits(1).says("values-ap.yaml does not exist").says("would create shop-tokyo"), "fail"),
@@ -122,4 +122,33 @@ fn a_hubs_own_folder_may_list_the_spokes_and_a_word_in_a_longer_name_is_no_trace
         gaps(&outcome, "fail"),
         ["repo-file oslo clusters/oslo/values.yaml", "repo-entry oslo clusters/hub/spokes.yaml"]
     );
+}
+
+#[test]
+fn a_label_that_moves_an_app_and_a_policy_that_the_controller_overrides_are_refused() {
+    let (lab, repository) = (Lab::start(Version::preferred(), ArgoCd::Idle), Repository::default());
+    repository.write("web/map.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\n");
+    repository.push("web");
+    lab.register("rome", Lab::bare());
+    lab.edit(&Resource::SECRETS, "argocd", "rome", json!({"metadata": {"labels": {"tier": "gold", "env": "prod"}}}));
+    let mut app = application("web-{{name}}", "default", &repository.url, "web", "");
+    app["spec"]["destination"] = json!({"name": "{{name}}", "namespace": "{{metadata.labels.tier}}"});
+    let mut web = set("web", json!({"clusters": {"selector": {"matchLabels": {"env": "prod"}}}}), &app);
+    web["spec"]["syncPolicy"] = json!({"applicationsSync": "create-update"});
+    lab.apply_object(&web);
+    let check = |label: &str| {
+        Gitops::new(&format!("onboard-cluster check rome --label {label}"))
+            .on(&lab)
+            .in_folder(&repository.checkout)
+            .run()
+    };
+    check("tier=bronze").says("DELETE ConfigMap gold/a").says(r#"spec.destination.namespace: "gold" -> "bronze""#);
+    check("env=dev").says("its policy leaves running").never_says("DELETE");
+    lab.edit(
+        &Resource::CONFIG_MAPS,
+        "argocd",
+        "argocd-cmd-params-cm",
+        json!({"data": {"applicationsetcontroller.policy": "sync"}}),
+    );
+    check("env=dev").exits(1).says("would DELETE web-rome");
 }

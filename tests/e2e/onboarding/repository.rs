@@ -46,7 +46,7 @@ fn add_keeps_every_other_byte_and_copies_no_secret() {
         repository.write(&format!("nodes/{node}/key.enc.yaml"), "key: ENC[AES256_GCM,data:abc]\nsops: {}\n");
     }
     repository.commit("hosts");
-    offline(&repository, "add db-3 --yes").run().exits(2).says("--set ip=VALUE").says("--set 52:54:00:00:00:02=VALUE");
+    offline(&repository, "add db-3 --yes").run().exits(2).says("--set ip=VALUE").says("--set mac=VALUE");
     offline(&repository, "add db-3 --dry-run").run().exits(0).says("TO-BE-GIVEN");
     assert_eq!(repository.git(&["status", "--porcelain"]), "");
 
@@ -84,4 +84,53 @@ fn a_person_is_asked_for_what_is_particular_and_about_the_commit() {
     }
     assert!(terminal.exp_eof().unwrap().contains("nothing is committed"));
     assert!(repository.read("catalog.yaml").contains("address: 192.0.2.99\n"));
+}
+
+#[test]
+fn two_forgotten_nodes_do_not_hide_each_other() {
+    let repository = example::publish(Lab::bare());
+    let (set, catalog) = (repository.read("apps/node-monitors.yaml"), repository.read("catalog.yaml"));
+    let kept = set.lines().filter(|line| !line.contains("ovh-node-2") && !line.contains("ovh-node-3"));
+    repository.write("apps/node-monitors.yaml", kept.map(|line| format!("{line}\n")).collect::<String>());
+    let found = || gaps(&offline(&repository, "check").json().exits(1), "fail");
+    assert_eq!(found(), [2, 3].map(|number| format!("repo-entry ovh-node-{number} apps/node-monitors.yaml")));
+    repository.write("apps/node-monitors.yaml", set);
+    repository.write(
+        "catalog.yaml",
+        catalog.replace("name: ovh-node-2", "was: two").replace("name: ovh-node-3", "was: three"),
+    );
+    assert_eq!(found(), [2, 3].map(|number| format!("repo-entry ovh-node-{number} catalog.yaml")));
+}
+
+#[test]
+fn nothing_of_the_siblings_own_is_copied_silently_and_a_pinned_workload_stays_pinned() {
+    use std::os::unix::fs::PermissionsExt;
+    let repository = example::publish(Lab::bare());
+    let own = "asn: 65003\nipv6: fd00::3\nbmcPassword: planted\nlabel: OVH_NODE_3 # bmc 192.0.2.103\n";
+    repository.write("values/nodes/ovh-node-3.yaml", repository.read("values/nodes/ovh-node-3.yaml") + own);
+    let pinned = "spec: {affinity: {nodeAffinity: {matchExpressions: [{values: [ovh-node-3]}]}}}\n";
+    repository.write("services/postgres/pinned.yaml", pinned);
+    for number in 1..=3 {
+        let file = format!("hosts/ovh-node-{number}.sh");
+        repository.write(&file, format!("SITE=rented\nexport VLAN=\"{number}0\"\n"));
+        std::fs::set_permissions(repository.checkout.join(file), std::fs::Permissions::from_mode(0o755)).unwrap();
+    }
+    repository.commit("particulars");
+    offline(&repository, "check ovh-node-4").run().exits(1).never_says("--like");
+    let add = |flags: &str| {
+        offline(&repository, &format!("add ovh-node-4 --like ovh-node-3 --yes --set address=192.0.2.4 {flags}")).run()
+    };
+    add("")
+        .exits(2)
+        .says("--set VLAN=VALUE --set asn=VALUE --set bmcPassword=VALUE --set ipv6=VALUE --set label=VALUE")
+        .never_says("planted");
+    add("--set VLAN=40 --set bmcPassword=other --set ipv6=fd00::4 --keep asn --keep label")
+        .exits(0)
+        .says("still has OVH_NODE_3 and 192.0.2.103")
+        .says("it pins a workload");
+    assert_eq!(
+        [repository.read("hosts/ovh-node-4.sh"), repository.read("services/postgres/pinned.yaml")],
+        ["SITE=rented\nexport VLAN=\"40\"\n", pinned]
+    );
+    assert_eq!(repository.checkout.join("hosts/ovh-node-4.sh").metadata().unwrap().permissions().mode() & 0o777, 0o755);
 }

@@ -89,18 +89,16 @@ fn verdicts(outcome: &Outcome) -> (Option<i32>, [Results<'_>; 4]) {
     (outcome.code, ["fail", "warn", "pending", "pass"].map(|status| outcome.ids(status).into_iter().collect()))
 }
 
-#[track_caller]
-fn assert_no_false_pass(what: &str, faulty: &Outcome, clean: &Outcome) {
+fn is_false_pass(faulty: &Outcome, clean: &Outcome) -> bool {
     let (
         (code, [failed, warned, pending, passed]),
         (clean_code, [clean_failed, clean_warned, clean_pending, clean_passed]),
     ) = (verdicts(faulty), verdicts(clean));
-    assert!(passed.is_subset(&clean_passed), "{what}: {faulty}");
     let finds_as_much = clean_code == Some(0)
         && failed == clean_failed
         && warned.is_superset(&clean_warned)
         && pending == clean_pending;
-    assert!(code != Some(0) || finds_as_much, "{what}: {faulty}");
+    !passed.is_subset(&clean_passed) || code == Some(0) && !finds_as_much
 }
 
 #[test]
@@ -114,24 +112,31 @@ fn every_command_finishes_or_fails_clearly() {
     lab.finish_rollouts();
     lab.refresh("wiki");
 
-    threads::each(&READERS, |command| {
+    let wrong = threads::each(&READERS, |command| {
         let (clean, calls) = homelab.through(command, |_| None);
         let (retried, more_calls) = homelab.through(&format!("{command} --request-timeout 5s"), passing);
-        assert_eq!(verdicts(&retried), verdicts(&clean), "{command}: {retried}");
+        let mut wrong = Vec::from_iter(
+            (verdicts(&retried) != verdicts(&clean)).then(|| format!("{command} with retries: {retried}")),
+        );
         assert!(more_calls.len() > calls.len());
         for path in calls.iter().map(path_of).collect::<BTreeSet<_>>().into_iter().take(16) {
             let denied = path.to_owned();
             let (outcome, _) =
                 homelab.through(command, move |calls| (path_of(calls.last()?) == denied).then_some(Fault::Status(403)));
-            assert_no_false_pass(&format!("{command} without {path}"), &outcome, &clean);
+            wrong.extend(is_false_pass(&outcome, &clean).then(|| format!("{command} without {path}: {outcome}")));
         }
         for (fault, share) in LASTING.into_iter().zip(1..) {
             let from = (calls.len() * share / 5).max(1);
             let (outcome, _) = homelab
                 .through(&format!("{command} {SHORT_DEADLINE}"), move |calls| (calls.len() > from).then_some(fault));
-            assert_no_false_pass(&format!("{command} with {fault:?} after {from} requests"), &outcome, &clean);
+            wrong.extend(
+                is_false_pass(&outcome, &clean)
+                    .then(|| format!("{command} with {fault:?} after {from} requests: {outcome}")),
+            );
         }
+        wrong.concat()
     });
+    assert!(wrong.concat().is_empty(), "{}", wrong.concat());
 
     for command in WRITERS {
         threads::each(&[&LASTING[..], &[Fault::Status(403)]].concat(), |&fault| {

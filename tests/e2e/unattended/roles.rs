@@ -41,12 +41,16 @@ fn each_command_works_under_its_documented_roles() {
         assert_eq!(outcome.ids("unknown"), [], "{outcome}");
         outcome
     };
-    run("read bootstrap-verify", "bootstrap plan", 0).says("pending");
+    homelab
+        .with_roles("read bootstrap-verify", "bootstrap plan")
+        .exits(0)
+        .says("pending")
+        .says("you may not patch applications");
     lab.with_rollouts(|| run("read bootstrap-verify bootstrap-apply", "bootstrap apply --yes", 0));
     run("read bootstrap-verify", "bootstrap verify", 0);
     run("read", "audit apps", 0);
     run("read objects audit", "audit", 0);
-    run("read objects", "audit impact --if-deleted namespaces --cascade", 1).says("data-deleted");
+    run("read objects", "audit impact --if-deleted wiki --cascade", 0).says("Deployment");
     run("read onboard-node", "onboard-node check", 1).says("ovh-node-4");
     run("read clusters", "onboard-cluster check edge --allow repo-file", 0);
     run("read clusters label-clusters", "onboard-cluster add edge --label env=lab --yes", 0);
@@ -58,6 +62,8 @@ fn each_command_works_under_its_documented_roles() {
     lab.edit(&Resource::DEPLOYMENTS, "wiki", "wiki", json!({"spec": {"replicas": 4}}));
     run("read pause", "pause-heal extend wiki --for 1h --yes", 0);
     run("read", "pause-heal status", 0).says("holding");
+    lab.refresh("wiki");
+    run("read bootstrap-verify", "bootstrap verify", 0).says("is paused, and is not waited for");
     run("read objects", "pause-heal diff wiki", 0).says("replicas");
     run("read objects pause", "pause-heal resume wiki --yes", 0);
     run("read objects pause", "pause-heal run wiki --yes -- true", 0);

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use gitops_shared::Result;
-use gitops_shared::argocd::{AppKind, Owner, ResourceStatus, cascades};
+use gitops_shared::argocd::{AppKind, Owner, ResourceStatus, cascades, same_server};
 use gitops_shared::cluster::{Address, ArgoCd, Cluster, Query, Resource};
 use gitops_shared::inventory::Node;
 use gitops_shared::object::{Object, ObjectId};
@@ -72,6 +72,12 @@ impl<'a> Actual<'a> {
             cascades: cascades(metadata.finalizers.iter().map(String::as_str)),
             listed: Some(objects.clone()),
             objects,
+            unpruned: app
+                .iter()
+                .flat_map(|app| &app.status.resources)
+                .filter(|resource| resource.requires_pruning && !resource.hook)
+                .map(listed)
+                .collect(),
             hooks: Vec::new(),
             // Argo CD lists nothing for an app that it has never been able to compare.
             problem: app
@@ -85,7 +91,8 @@ impl<'a> Actual<'a> {
         for (key, live) in self.apps() {
             match state.apps.get_mut(&key) {
                 Some(app) => {
-                    (app.cascades, app.listed) = (live.cascades, live.listed.filter(|_| live.problem.is_none()))
+                    (app.cascades, app.unpruned, app.listed) =
+                        (live.cascades, live.unpruned, live.listed.filter(|_| live.problem.is_none()))
                 }
                 None => drop(state.apps.insert(key, live)),
             }
@@ -96,6 +103,20 @@ impl<'a> Actual<'a> {
         let mut manifest = Manifest::clone(&root.manifest);
         manifest.object["spec"] = self.app(&root.id)?.manifest.object["spec"].clone();
         Some(Arc::new(manifest))
+    }
+
+    /// False too where the clusters cannot be read.
+    pub fn lacks_destination(&self, app: &App) -> bool {
+        let Some(destination) =
+            app.spec.as_ref().map(|spec| &spec.destination).filter(|destination| !destination.is_in_cluster())
+        else {
+            return false;
+        };
+        self.argocd.clusters().is_ok_and(|known| {
+            known
+                .iter()
+                .all(|cluster| cluster.name != destination.name && !same_server(&cluster.server, &destination.server))
+        })
     }
 
     pub fn cluster_of(&self, app: &App) -> Result<Cluster> {

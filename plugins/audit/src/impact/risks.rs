@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use gitops_shared::argocd::AppKind;
+use gitops_shared::argocd::{AppKind, AppSpec};
 use gitops_shared::crd::{self, Crd};
 use gitops_shared::inventory::Node;
-use gitops_shared::object::Object;
+use gitops_shared::object::{Object, typed};
 use gitops_shared::render::files_needed_by;
-use gitops_shared::repo::{View, join};
+use gitops_shared::repo::{View, is_shelved, join};
 use gitops_shared::report::{Finding, Place, Status};
 use gitops_shared::{ErrorKind, Result, cli, drift, words};
 use serde_json::Value;
@@ -46,6 +46,7 @@ pub struct Risks<'a> {
 impl Risks<'_> {
     pub fn all(&self, outcome: &Outcome) -> Result<Vec<Finding>> {
         let mut findings = self.new_failures()?;
+        findings.extend(self.touched_strays());
         let synced: HashSet<(usize, &String)> =
             outcome.changes().map(|change| (change.installation, &change.app)).collect();
         for (key, app) in &self.new.apps {
@@ -139,9 +140,35 @@ impl Risks<'_> {
         if old.is_none_or(|old| old.manifest.object["spec"] != app.manifest.object["spec"]) {
             return true;
         }
-        let Some(spec) = &app.spec else {
-            return !self.touched.is_empty() && app.manifest.object["spec"].to_string().contains("\"git\"");
-        };
+        let reads_git = !self.touched.is_empty() && app.manifest.object["spec"].to_string().contains("\"git\"");
+        app.spec.as_ref().map_or(reads_git, |spec| self.touches_files_of(spec))
+    }
+
+    /// Without the cluster, nothing tells whether an app that no root reaches was applied by hand.
+    fn touched_strays(&self) -> impl Iterator<Item = Finding> {
+        let in_use = self
+            .at_base
+            .unreached
+            .iter()
+            .filter(|_| self.actual.is_none())
+            .filter_map(|manifest| Some((manifest, &manifest.origin.as_ref()?.file)))
+            .filter(|(_, file)| !is_shelved(file));
+        in_use
+            .filter(|(manifest, _)| typed(&manifest.object["spec"]).is_ok_and(|spec| self.touches_files_of(&spec)))
+            .map(|(manifest, file)| {
+                let finding = Finding::new(
+                    Status::Warn,
+                    NOT_EVALUATED,
+                    manifest.object.name(),
+                    "its files change, but no root reaches it, so it was not followed",
+                );
+                finding
+                    .hint(format!("if it is applied by hand, add --root {}", words::shell_word(file)))
+                    .at(manifest.place())
+            })
+    }
+
+    fn touches_files_of(&self, spec: &AppSpec) -> bool {
         let Some((checkout, tree)) =
             self.after.workspace.checkout().and_then(|checkout| Some((checkout, checkout.tree().ok()?)))
         else {
@@ -237,12 +264,20 @@ impl Risks<'_> {
 }
 
 pub fn of_deletions(changes: &[Change]) -> Vec<Finding> {
+    let subject_of =
+        |change: &Change| format!("{}/{}", change.id.namespace, change.id.name).trim_start_matches('/').to_owned();
+    let deleted = || changes.iter().filter(|change| change.action == Action::Deleted);
+    let waivers: Vec<String> = deleted()
+        .filter(|change| change.data.is_some())
+        .map(|change| format!("--allow {DATA_DELETED}:{}", subject_of(change)))
+        .collect();
+    let waivers = if waivers.len() > 5 {
+        format!("--allow {DATA_DELETED}, or name each as {}", waivers[0])
+    } else {
+        waivers.join(" ")
+    };
     let finding = |change: &Change| {
-        let subject = if change.id.namespace.is_empty() {
-            change.id.name.clone()
-        } else {
-            format!("{}/{}", change.id.namespace, change.id.name)
-        };
+        let subject = subject_of(change);
         let lost = match change.data {
             Some(Data::Volume | Data::Database) => "its data",
             Some(Data::Namespace) => "what is in it and not in git",
@@ -269,9 +304,9 @@ pub fn of_deletions(changes: &[Change]) -> Vec<Finding> {
         )
         .at(change.place.clone());
         let hint = format!(
-            "to keep it, first merge the annotation argocd.argoproj.io/sync-options: Prune=false,Delete=false, on its namespace too\nif this is meant, add --allow {DATA_DELETED}:{subject}"
+            "to keep it, first merge the annotation argocd.argoproj.io/sync-options: Prune=false,Delete=false, on its namespace too\nif this is meant, add {waivers}"
         );
         Some(if change.data.is_some() { finding.hint(hint) } else { finding })
     };
-    changes.iter().filter(|change| change.action == Action::Deleted).filter_map(finding).collect()
+    deleted().filter_map(finding).collect()
 }

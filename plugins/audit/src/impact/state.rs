@@ -32,6 +32,8 @@ pub struct App {
     pub objects: Objects,
     /// What the cluster lists for it besides; none where no cluster is read.
     pub listed: Option<Objects>,
+    /// What has left git already, and waits in the cluster to be pruned.
+    pub unpruned: Objects,
     pub hooks: Vec<Arc<Manifest>>,
     /// Why `objects` may be incomplete.
     pub problem: Option<Error>,
@@ -82,6 +84,7 @@ impl App {
             cascades: cascades(node.manifest.object.texts("/metadata/finalizers")),
             objects: objects.map(|manifest| (facts.id_of((node, manifest)), manifest.clone())).collect(),
             listed: None,
+            unpruned: Objects::new(),
             hooks: hooks.into_iter().cloned().collect(),
             problem: node.rendered.problems.first().cloned(),
         }

@@ -1,11 +1,11 @@
-use gitops_shared::argocd::cascades;
+use gitops_shared::argocd::{SetPolicy, cascades};
 use gitops_shared::inventory::Node;
 use gitops_shared::object::Object;
 use gitops_shared::report::Finding;
 use gitops_shared::{Result, words};
 
 use super::{Check, Level, Rule};
-use crate::deletion::{Data, Protection, Removal, SetPolicy};
+use crate::deletion::{Data, Protection, Removal};
 use crate::facts::Declared;
 
 pub const RULE: Rule = Rule {

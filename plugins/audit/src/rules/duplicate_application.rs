@@ -48,6 +48,9 @@ fn check(facts: &Declared) -> Result<Vec<Finding>> {
         let there = facts.inventory.place(first).map(|place| format!(" in {place}")).unwrap_or_default();
         let is_one_parent = std::ptr::eq(other, parent);
         let message = match is_one_parent {
+            true if facts.inventory.place(first) == facts.inventory.place(node) => {
+                format!("{} declares it twice, from this one place", facts.label(parent))
+            }
             true => format!("{} declares it twice, here and{there}", facts.label(parent)),
             false => format!("{} declares it here, and {} does too{there}", facts.label(parent), facts.label(other)),
         };

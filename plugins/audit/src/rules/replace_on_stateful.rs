@@ -14,8 +14,9 @@ pub const RULE: Rule = Rule {
     level: Level::Fail,
     check: Check::Repository(check),
     summary: "`Replace=true` holds for an object that keeps data",
-    reason: "Replacing a bound claim is refused on every sync, since its volume cannot be unset. With `Force=true` \
-        the object is deleted and created again, and its data may go with it.",
+    reason: "Replacing a bound claim is refused on every sync, since its volume cannot be unset. A StatefulSet or a \
+        database loses every field that others have set. With `Force=true` the object is deleted and created \
+        again, and its data may go with it.",
     fix: "use ServerSideApply=true instead, or annotate only the objects that need Replace=true",
     bad: "\
 # web/uploads.yaml

@@ -18,6 +18,8 @@ pub struct Edit {
     /// None for a new file.
     pub before: Option<Vec<u8>>,
     pub after: Vec<u8>,
+    /// For a new file, those of its model.
+    pub permissions: Option<std::fs::Permissions>,
 }
 
 pub struct Copier<'a> {
@@ -50,9 +52,11 @@ impl<'a> Copier<'a> {
             (_, Trace::Mention { .. }) => {
                 Err(Error::failed("its siblings are mentioned there, in a way that cannot be copied"))
             }
-            _ if !item.is_required => {
-                Err(Error::failed("only some siblings have it; to copy it too, name one of them with --like"))
-            }
+            _ if !item.is_required => Err(Error::failed(if self.step.sheet.checklist.is_named {
+                "it pins a workload to the sibling"
+            } else {
+                "only some siblings have it; to copy it too, name one of them with --like"
+            })),
             (None, _) => Err(Error::failed("no sibling has one to copy")),
             (Some(sibling), Trace::File { .. }) => self.copy_file(trace, sibling),
             (Some(sibling), _) => self.copy_entry(trace, sibling, &file),
@@ -77,6 +81,10 @@ impl<'a> Copier<'a> {
         if checkout.root.join(&file).symlink_metadata().is_ok() {
             return Err(Error::failed("something that git ignores is in its place"));
         }
+        let metadata = checkout.root.join(&source).symlink_metadata().ok();
+        if metadata.as_ref().is_some_and(std::fs::Metadata::is_symlink) {
+            return Err(Error::failed(format!("{source} is a symbolic link")));
+        }
         let editor = Editor::open(&checkout.read_bytes(&source)?)
             .map_err(|_| Error::failed(format!("{source} is not UTF-8 text")))?;
         if is_secret(&source, editor.text()) {
@@ -89,7 +97,15 @@ impl<'a> Copier<'a> {
             trace,
             sibling,
         )?;
-        self.edits.insert(file.clone(), Edit { file, before: None, after: editor.with_text(text).into_bytes() });
+        self.edits.insert(
+            file.clone(),
+            Edit {
+                file,
+                before: None,
+                after: editor.with_text(text).into_bytes(),
+                permissions: metadata.map(|metadata| metadata.permissions()),
+            },
+        );
         Ok(())
     }
 
@@ -124,8 +140,10 @@ impl<'a> Copier<'a> {
             [] => editor.copy_document(spot.document, |_| copy)?,
             steps => editor.copy_entry(spot.document, steps, |_| copy)?,
         }
-        self.edits
-            .insert(file.to_owned(), Edit { file: file.to_owned(), before: Some(before), after: editor.into_bytes() });
+        self.edits.insert(
+            file.to_owned(),
+            Edit { file: file.to_owned(), before: Some(before), after: editor.into_bytes(), permissions: None },
+        );
         Ok(())
     }
 
@@ -176,7 +194,18 @@ impl<'a> Copier<'a> {
                 ),
             ) {
                 (Some(value), _) | (None, Treatment::Take(value)) => Some(value),
-                (None, Treatment::Copy) => None,
+                // A new name may need quotes where the old one did not.
+                (None, Treatment::Copy) => (field.value == sibling.name).then(|| field.value.clone()),
+                (None, Treatment::Ask)
+                    if self
+                        .step
+                        .options
+                        .keep
+                        .iter()
+                        .any(|key| names_field(key, &field) || crate::argocd::glob::matches(key, &field.key)) =>
+                {
+                    None
+                }
                 (None, Treatment::Ask) => Some(self.ask(&field, sibling, trace)?),
             };
             if let Some(value) = value.filter(|_| field.range.start >= from) {
@@ -186,19 +215,29 @@ impl<'a> Copier<'a> {
                 from = field.range.end;
             }
         }
-        Ok(copy + &names.replace(&text[from..part.end], &sibling.name, &member.name))
+        copy += &names.replace(&text[from..part.end], &sibling.name, &member.name);
+        let left = particulars::leftovers(&copy, &sibling.name, &member.name);
+        self.findings.extend((!left.is_empty()).then(|| {
+            let finding = Finding::new(
+                Status::Warn,
+                "value",
+                &member.name,
+                format!("the copy still has {}, which may be {}'s own", words::some(left, 4), sibling.name),
+            );
+            finding.at(trace.file(&member.name).map(|file| Place::file(&file)))
+        }));
+        Ok(copy)
     }
 
     fn given(&mut self, field: &Field) -> Option<String> {
-        let is_meant = |key: &str| field.key == key || field.key.ends_with(&format!(".{key}")) || field.value == key;
         let (key, value) =
-            self.step.options.set.iter().filter(|(key, _)| is_meant(key)).max_by_key(|(key, _)| key.len())?;
+            self.step.options.set.iter().filter(|(key, _)| names_field(key, field)).max_by_key(|(key, _)| key.len())?;
         self.used.push(key);
         Some(value.clone())
     }
 
     fn ask(&mut self, field: &Field, sibling: &Member, trace: &Trace) -> Result<String> {
-        let (name, short) = (&self.step.sheet.member.name, words::brief(&field.value, 60));
+        let (name, short) = (&self.step.sheet.member.name, shown(&field.key, &field.value));
         let question =
             (if field.key.is_empty() { field.value.clone() } else { field.key.clone() }, field.value.clone());
         if !self.answers.contains_key(&question) {
@@ -230,15 +269,24 @@ impl<'a> Copier<'a> {
             self.answers.iter().filter(|(_, answer)| answer.is_none()).map(|(question, _)| question).collect();
         if !open.is_empty() {
             let values = words::some(
-                open.iter().map(|(key, value)| {
-                    if key == value { key.clone() } else { format!("{key} ({})", words::brief(value, 40)) }
-                }),
+                open.iter().map(
+                    |(key, value)| {
+                        if key == value { key.clone() } else { format!("{key} ({})", shown(key, value)) }
+                    },
+                ),
                 8,
             );
-            let flags: Vec<String> =
-                open.iter().map(|(key, _)| format!("--set {}=VALUE", words::shell_word(key))).collect();
+            // Where two files have one key, the sibling's value tells them apart.
+            let is_ambiguous =
+                |key: &str| !words::is_sensitive(key) && open.iter().filter(|(other, _)| other == key).count() > 1;
+            let flags: Vec<String> = open
+                .iter()
+                .map(|(key, value)| {
+                    format!("--set {}=VALUE", words::shell_word(if is_ambiguous(key) { value } else { key }))
+                })
+                .collect();
             let error = Error::usage(format!("the sibling's own values are not copied: {values}"))
-                .hint(format!("add {}", flags.join(" ")));
+                .hint(format!("add {}\nto copy a value as it is, add --keep KEY", flags.join(" ")));
             if !self.step.is_dry_run {
                 return Err(error);
             }
@@ -247,6 +295,15 @@ impl<'a> Copier<'a> {
         }
         Ok((self.edits.into_values().collect(), self.findings))
     }
+}
+
+/// By its key, the end of its key, or its value.
+fn names_field(typed: &str, field: &Field) -> bool {
+    field.key == typed || field.key.ends_with(&format!(".{typed}")) || field.value == typed
+}
+
+fn shown(key: &str, value: &str) -> String {
+    if words::is_sensitive(key) { "a hidden value".to_owned() } else { words::brief(value, 40) }
 }
 
 /// The values of a whole file, or of one entry in it.

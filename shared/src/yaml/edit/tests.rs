@@ -144,3 +144,13 @@ fn damaged_files_are_refused_or_edited_without_a_panic() {
     }
     assert!(edited > 500, "only {edited} edits were tried to the end");
 }
+
+#[test]
+fn with_mixed_line_ends_each_old_line_keeps_its_own() {
+    for before in ["- a\n- b\r\n", "- a\r\n- b\n"] {
+        let mut editor = Editor::open(before.as_bytes()).unwrap();
+        editor.copy_entry(0, &["0".into()], |entry| entry.replace('a', "c")).unwrap();
+        let (first, second) = before.split_at(before.find("- b").unwrap());
+        assert_eq!(editor.text(), format!("{first}{}{second}", first.replace('a', "c")));
+    }
+}

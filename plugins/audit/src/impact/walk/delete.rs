@@ -1,16 +1,17 @@
 //! Prune, finalizers and protections.
 
 use gitops_shared::ErrorKind;
+use gitops_shared::argocd::SetPolicy;
 use gitops_shared::object::{Object, ObjectId};
 use gitops_shared::render::Manifest;
 use gitops_shared::report::{Finding, Status};
 use serde_json::Value;
 
 use super::{Action, Change, Walk};
-use crate::deletion::{Data, Protection, Removal, SetPolicy};
+use crate::deletion::{Data, Protection, Removal};
 use crate::facts::NOT_EVALUATED;
 use crate::impact::actual::stand_in;
-use crate::impact::state::{App, Key};
+use crate::impact::state::{App, Key, Objects};
 
 impl Walk<'_> {
     /// Deals with what the old app has and the new one no longer declares.
@@ -21,12 +22,30 @@ impl Walk<'_> {
                 .map_or_else(|| SetPolicy::of(&app.manifest.object, self.settings).deletes, |spec| spec.prunes())
         };
         let (did_prune, will_prune) = (prunes(old) && old.problem.is_none(), prunes(new));
-        // What earlier commits left behind goes too, once the app begins to prune.
-        let had = if will_prune && !did_prune {
-            old.listed.clone().into_iter().flatten().chain(old.objects.clone()).collect()
-        } else {
-            old.objects.clone()
+        // What earlier commits left behind goes too, with the next sync that prunes.
+        let left_behind = match &old.listed {
+            Some(listed) if will_prune && (old.problem.is_some() || old.spec.is_none() && !did_prune) => listed.clone(),
+            _ => old.unpruned.clone().into_iter().filter(|_| will_prune).collect(),
         };
+        let had: Objects = left_behind.into_iter().chain(old.objects.clone()).collect();
+        let was_held_back = old.objects.is_empty()
+            && old.spec.as_ref().and_then(|spec| spec.automation()).is_some_and(|automated| !automated.allow_empty);
+        if old.listed.is_none()
+            && old.problem.is_none()
+            && will_prune
+            && old.spec.is_some()
+            && (was_held_back || !did_prune)
+        {
+            let finding = Finding::new(
+                Status::Unknown,
+                NOT_EVALUATED,
+                &new.label,
+                "it has not been pruning, and now deletes whatever earlier commits left behind",
+            );
+            self.outcome
+                .findings
+                .push(finding.hint("with the cluster, this lists those objects").at(new.place.clone()));
+        }
         if let Some(problem) = old.problem.as_ref().filter(|_| old.listed.is_none() && will_prune) {
             let message =
                 format!("what it has now cannot be told, nor what it would prune: at the base, {}", problem.message);
@@ -169,14 +188,7 @@ impl Walk<'_> {
         match self.actual.map(|actual| actual.look(app, id, manifest)) {
             Some(Ok(live)) => live.map(|(_, object)| Manifest { object, origin: manifest.origin.clone() }),
             Some(Err(error)) => {
-                let finding = Finding::from_error(
-                    NOT_EVALUATED,
-                    &app.label,
-                    &error.context("protections are taken from git, not from the live objects"),
-                );
-                let is_said =
-                    self.outcome.findings.iter().any(|said| said.subject == finding.subject && said.id == finding.id);
-                self.outcome.findings.extend((!is_said).then(|| finding.with_status(Status::Warn)));
+                self.note_blindness(app, error.context("protections are taken from git, not from the live objects"));
                 Some(manifest.clone())
             }
             None => Some(manifest.clone()),

@@ -150,6 +150,10 @@ impl Kind for Root<'_> {
                 Finding::new(Status::Warn, "manual-sync", label(member), "waits for a person to sync it")
                     .hint(format!("argocd app sync {}", label(member)))
             }));
+            inspection.findings.extend(members.iter().filter(|member| member.stage == Stage::Paused).map(|member| {
+                Finding::new(Status::Warn, "paused-app", label(member), "is paused, and is not waited for")
+                    .hint(format!("{} pause-heal status", gitops_shared::cli::suite()))
+            }));
             let ready = members.iter().filter(|member| member.stage == Stage::Ready).count();
             inspection.summary = format!("applied; {ready} of {} apps and sets are ready", members.len());
             inspection.details = open.iter().map(|member| member.describe(&argocd.namespace)).collect();

@@ -8,6 +8,7 @@ use gitops_shared::argocd::{AppKind, Project, cascades};
 use gitops_shared::cluster::{ArgoCd, Distrust, Role};
 use gitops_shared::inventory::{Inventory, Node};
 use gitops_shared::object::{Object, typed};
+use gitops_shared::procedure::Mode;
 use gitops_shared::render::{Manifest, Renderer, SOURCE_PATH_MISSING};
 use gitops_shared::repo::View;
 use gitops_shared::report::{Finding, Status};
@@ -139,12 +140,14 @@ impl<'a, 'w> Preflight<'a, 'w> {
     }
 
     fn permissions(&self, needed: &[Needed]) -> Result<Vec<Finding>> {
-        let mut findings = Vec::new();
+        // Whoever plans need not be who applies.
+        let (mut findings, status) =
+            (Vec::new(), if self.world.mode == Mode::Plan { Status::Warn } else { Status::Fail });
         for (needed, address) in needed.iter().filter_map(|needed| Some((needed, needed.address.as_ref()?))) {
             for verb in ["patch"].into_iter().chain(needed.live.is_none().then_some("create")) {
                 if !self.world.cluster.may(verb, address)? {
                     findings.push(
-                        Finding::new(Status::Fail, PERMISSION, &address.name, format!("you may not {verb} {address}"))
+                        Finding::new(status, PERMISSION, &address.name, format!("you may not {verb} {address}"))
                             .hint("ask for a role that allows it"),
                     );
                 }

@@ -13,6 +13,8 @@ pub enum Stage {
     Ready,
     /// It has no automated sync, so the next move is a person's. That is no failure.
     AwaitsManualSync,
+    /// Someone keeps it from syncing, and waiting will not change that.
+    Paused,
     /// On its way, with where it stands.
     Coming(String),
     /// Argo CD complains; it may yet pass.
@@ -31,12 +33,12 @@ impl Member {
         let label = self.id.name.short(argocd_namespace);
         match &self.stage {
             Stage::Coming(words) | Stage::Stuck(words) => format!("{label} ({words})"),
-            Stage::Ready | Stage::AwaitsManualSync => label,
+            Stage::Ready | Stage::AwaitsManualSync | Stage::Paused => label,
         }
     }
 
     pub fn is_settled(&self) -> bool {
-        matches!(self.stage, Stage::Ready | Stage::AwaitsManualSync)
+        matches!(self.stage, Stage::Ready | Stage::AwaitsManualSync | Stage::Paused)
     }
 }
 

@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use gitops_shared::argocd::{AppKind, Owner};
+use gitops_shared::argocd::{AppKind, AppName, Owner};
 use gitops_shared::cluster::ArgoCd;
 use gitops_shared::deadline::{Poll, TIMED_OUT};
+use gitops_shared::pause::Survey;
 use gitops_shared::procedure::Context;
 use gitops_shared::report::{Page, Tone};
 use gitops_shared::{Result, words};
@@ -25,7 +26,22 @@ pub struct Watch<'a> {
 
 impl Watch<'_> {
     pub fn members(&self) -> Result<Vec<Member>> {
-        Ok(rollout::members(&self.argocd.live_tree()?, self.roots))
+        let live = self.argocd.live_tree()?;
+        let mut members = rollout::members(&live, self.roots);
+        if members.iter().any(|member| !member.is_settled()) {
+            let survey = Survey::gather(self.argocd, live)?;
+            let is_held = |app: &AppName| {
+                survey.holder_of(app).is_some()
+                    || survey.live.app(app).is_some_and(|app| survey.other_means(app).is_some())
+            };
+            members
+                .iter_mut()
+                .filter(|member| {
+                    !member.is_settled() && member.id.kind == AppKind::Application && is_held(&member.id.name)
+                })
+                .for_each(|member| member.stage = Stage::Paused);
+        }
+        Ok(members)
     }
 
     pub fn wait(&self, context: &Context) -> Result<()> {

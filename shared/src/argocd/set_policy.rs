@@ -1,0 +1,50 @@
+//! Which of its apps an ApplicationSet may change or delete.
+
+use serde_json::Value;
+
+use super::Settings;
+use crate::object::Object;
+
+/// What an ApplicationSet's controller does to the apps that exist.
+pub struct SetPolicy {
+    pub updates: bool,
+    pub deletes: bool,
+}
+
+impl SetPolicy {
+    pub fn of(set: &Value, settings: &Settings) -> Self {
+        let (own, global) =
+            (set.text("/spec/syncPolicy/applicationsSync"), settings.parameter("applicationsetcontroller.policy"));
+        let may_override = match settings.parameter("applicationsetcontroller.enable.policy.override") {
+            "" => global.is_empty(),
+            given => given == "true",
+        };
+        let policy = if may_override && !own.is_empty() { own } else { global };
+        Self {
+            updates: !["create-only", "create-delete"].contains(&policy),
+            deletes: !["create-only", "create-update"].contains(&policy),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_controllers_policy_overrides_a_sets_own() {
+        let set = json!({"spec": {"syncPolicy": {"applicationsSync": "create-only"}}});
+        let with = |pairs: &[(&str, &str)]| Settings {
+            parameters: pairs
+                .iter()
+                .map(|(key, value)| (format!("applicationsetcontroller.{key}"), (*value).to_owned()))
+                .collect(),
+            ..Settings::default()
+        };
+        assert!(!SetPolicy::of(&set, &with(&[])).deletes);
+        assert!(SetPolicy::of(&set, &with(&[("policy", "sync")])).deletes);
+        assert!(!SetPolicy::of(&set, &with(&[("policy", "sync"), ("enable.policy.override", "true")])).deletes);
+    }
+}
