@@ -3,7 +3,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: gitops-crds-upgrade}
 rules:
-  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [create, patch]}
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [create, patch, update]}
   - {apiGroups: [example.com], resources: ["*"], verbs: [list]}
   # Only for --migrate-storage and --restore.
   - {apiGroups: [example.com], resources: ["*"], verbs: [get, patch, update]}

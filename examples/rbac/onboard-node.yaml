@@ -5,7 +5,7 @@ metadata: {name: gitops-onboard-node}
 rules:
   - {apiGroups: [""], resources: [nodes, pods, namespaces], verbs: [list]}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list]}
-  - {apiGroups: [monitoring.coreos.com], resources: [podmonitors, servicemonitors, prometheuses], verbs: [list]}
+  - {apiGroups: [monitoring.coreos.com], resources: [podmonitors, servicemonitors, prometheuses, prometheusagents], verbs: [list]}
   # To find a Prometheus and ask it. With --prometheus URL, leave the proxy out.
   - {apiGroups: [""], resources: [services], verbs: [list]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list]}

@@ -134,8 +134,10 @@ impl Step for LabelStep<'_> {
             match (finding.id.as_str(), finding.status) {
                 (_, Status::Pending) => inspection.details.push(finding.message.clone()),
                 (_, Status::Pass | Status::Skip) => {}
-                // Labels that come later, and apps that are about to, are no reason to refuse these.
-                ("labels", _) => inspection.findings.push(finding.clone().with_status(Status::Warn)),
+                // Labels that come later, apps that are about to, and being the first cluster are no reason to refuse.
+                ("labels", _) | ("repo-file", Status::Unknown) => {
+                    inspection.findings.push(finding.clone().with_status(Status::Warn))
+                }
                 ("application", _)
                     if !finding.message.starts_with("ApplicationSet")
                         || finding.message.contains("should have made") => {}

@@ -1,11 +1,11 @@
 //! Writing one CRD, and waiting until it works.
 
 use serde::de::IgnoredAny;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::Crd;
 use super::target::{Target, is_installer};
-use crate::cluster::{Cluster, Patch, Write, claims_taken_over};
+use crate::cluster::{Cluster, FIELD_MANAGER, Patch, Write, claims_taken_over};
 use crate::deadline::Poll;
 use crate::object::{Object, set};
 use crate::procedure::Context;
@@ -16,41 +16,71 @@ use crate::{Error, Result};
 pub fn dry_run(cluster: &Cluster, target: &Target, live: Option<&Value>) -> Result<Value> {
     let crd = Crd(&target.whole);
     let Some(live) = live else { return cluster.patch(&crd.address(), Patch::Apply(&target.manifest), Write::DRY_RUN) };
-    let mut patch = Target::patch(&target.whole, live);
-    let trimmed = Crd(live)
-        .stored()
-        .filter(|version| crd.version(version).is_none())
-        .filter_map(|version| Crd(live).version(version));
-    for mut version in trimmed.cloned() {
-        version["storage"] = false.into();
-        let versions = patch.at("/spec/versions").as_array().map_or(target.whole.list("/spec/versions"), Vec::as_slice);
-        let versions = [versions, &[version]].concat();
-        set(&mut patch, &["spec", "versions"], versions);
-    }
-    cluster.patch(&crd.address(), Patch::Merge(&patch), Write { is_strict: true, ..Write::DRY_RUN })
+    with_current(cluster, live, |live| {
+        let mut new = target.in_place_of(live);
+        let trimmed = Crd(live)
+            .stored()
+            .filter(|version| crd.version(version).is_none())
+            .filter_map(|version| Crd(live).version(version));
+        if let Some(versions) = new.pointer_mut("/spec/versions").and_then(Value::as_array_mut) {
+            versions.extend(trimmed.cloned().map(|mut version| {
+                version["storage"] = false.into();
+                version
+            }));
+        }
+        cluster.replace(&crd.address(), &new, Write { is_strict: true, ..Write::DRY_RUN })
+    })
 }
 
-/// `checked` is the live CRD that the checks saw; none if a migration of ours has changed it since.
+/// `checked` is the live CRD that the checks saw; none if it is new, or a migration of ours has changed it since.
 pub fn apply(cluster: &Cluster, source: &Value, checked: Option<&Value>) -> Result<()> {
     let address = Crd(source).address();
-    let mut manifest = None;
-    // A forced apply removes only what its own manager claims. So the installers' claims become ours
-    // first; and what is stale goes in the same write, with the change that makes it so.
-    cluster.update(&address, |live| {
-        if checked.is_some_and(|checked| checked.at("/spec/versions") != live.at("/spec/versions")) {
-            return Err(Error::failed(format!("CRD {} has changed since it was checked", address.name))
-                .hint("run the command again"));
-        }
+    let server_side =
+        |target: &Target| cluster.patch::<IgnoredAny>(&address, Patch::Apply(&target.manifest), Write::REAL).map(drop);
+    let Some(current) = cluster.get::<Value>(&address)? else { return server_side(&Target::of(source, None)) };
+    with_current(cluster, &current, |live| {
         let target = Target::of(source, Some(live));
-        let mut patch = if target.stale.is_empty() { json!({}) } else { Target::patch(&target.whole, live) };
-        if let Some(claims) = claims_taken_over(live.list("/metadata/managedFields"), is_installer) {
-            set(&mut patch, &["metadata", "managedFields"], claims);
+        let differences = target.differences(live);
+        if checked.is_some_and(|checked| checked.at("/spec/versions") != live.at("/spec/versions")) {
+            // A write of ours whose answer was lost has changed it too.
+            return if differences.is_empty() {
+                Ok(())
+            } else {
+                Err(Error::failed(format!("CRD {} has changed since it was checked", address.name))
+                    .hint("run the command again"))
+            };
         }
-        manifest = Some(target.manifest);
-        Ok((patch != json!({})).then_some(patch))
-    })?;
-    let manifest = manifest.unwrap_or_else(|| Target::of(source, None).manifest);
-    cluster.patch::<IgnoredAny>(&address, Patch::Apply(&manifest), Write::REAL).map(drop)
+        let claims = live.list("/metadata/managedFields");
+        let has_other_installer = claims
+            .iter()
+            .map(|claim| claim.text("/manager"))
+            .any(|manager| manager != FIELD_MANAGER && is_installer(manager));
+        let drops_a_field =
+            differences.iter().any(|change| change.after.is_none() && !change.path.starts_with(&["spec", "versions"]));
+        if !has_other_installer && !drops_a_field && target.stale.is_empty() {
+            return server_side(&target);
+        }
+        // An apply removes only what its own manager claims. So a takeover is one guarded write of the
+        // whole CRD, in which the installers' claims become ours and what is stale goes.
+        let mut new = target.in_place_of(live);
+        claims_taken_over(claims, is_installer)
+            .into_iter()
+            .for_each(|claims| set(&mut new, &["metadata", "managedFields"], claims));
+        cluster.replace::<IgnoredAny>(&address, &new, Write::REAL).map(drop)
+    })
+}
+
+/// Reads the CRD anew, and writes again, for as long as something else writes in between.
+fn with_current<T>(cluster: &Cluster, known: &Value, write: impl Fn(&Value) -> Result<T>) -> Result<T> {
+    let mut outcome = write(known);
+    for _ in 0..20 {
+        if !outcome.as_ref().is_err_and(Error::is_conflict) {
+            break;
+        }
+        let gone = || Error::failed(format!("CRD {} has been deleted meanwhile", known.name()));
+        outcome = write(&cluster.get(&Crd(known).address())?.ok_or_else(gone)?);
+    }
+    outcome
 }
 
 /// Established, in discovery under each served version, and listable. Returns the CRD as it then is.

@@ -72,13 +72,13 @@ impl Target {
         Self { manifest, whole, stale }
     }
 
-    /// The merge patch that makes the live CRD `whole`.
-    pub fn patch(whole: &Value, live: &Value) -> Value {
-        let content = |crd: &Value| {
-            let map = |name: &str| crd["metadata"][name].as_object().cloned().unwrap_or_default();
-            json!({"metadata": {"labels": map("labels"), "annotations": map("annotations")}, "spec": crd["spec"]})
-        };
-        drift::merge_patch(&content(live), &content(whole))
+    /// What replaces the live CRD, with its resourceVersion, finalizers and owners.
+    pub fn in_place_of(&self, live: &Value) -> Value {
+        let mut new = json!({"apiVersion": live["apiVersion"], "kind": live["kind"], "metadata": live["metadata"], "spec": self.whole["spec"], "status": live["status"]});
+        ["labels", "annotations"]
+            .into_iter()
+            .for_each(|map| set(&mut new, &["metadata", map], self.whole["metadata"][map].clone()));
+        new
     }
 
     /// How the live CRD differs. A stale label or annotation alone is not worth a write.

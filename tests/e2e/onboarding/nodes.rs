@@ -140,7 +140,10 @@ fn a_taint_an_unselected_monitor_and_missing_series_are_each_named() {
     assert_eq!(check("--strict").exits(0).ids("pass").len(), 3 * 6);
 
     let with_metrics = || check(&format!("--prometheus {url}/ node-1 node-2 node-10 --like node-1"));
-    wait_until("both targets are scraped", || with_metrics().stdout.contains("its target is down"));
+    wait_until("both targets are scraped", || {
+        let said = with_metrics().stdout;
+        said.contains("its target is down") && said.contains("there is no series")
+    });
     let outcome = check(&format!("--prometheus {url}"))
         .exits(1)
         .says(r#"there is no series up{job=\"exporters\",node=\"node-10\"}"#);

@@ -37,7 +37,9 @@ fn each_command_works_under_its_documented_roles() {
     let (lab, mut used) = (&homelab.lab, BTreeSet::new());
     let mut run = |files: &'static str, arguments: &str, code: i32| {
         used.extend(files.split_whitespace());
-        let outcome = homelab.with_roles(files, arguments).exits(code).never_says("may not");
+        let outcome = homelab.with_roles(files, arguments).exits(code);
+        // Without the right to patch workloads, the comparison is local and says so.
+        assert!(!outcome.to_string().replace("may not make a dry run", "").contains("may not"), "{outcome}");
         assert_eq!(outcome.ids("unknown"), [], "{outcome}");
         outcome
     };
