@@ -26,17 +26,16 @@ pub fn snippets(workspace: &Workspace, findings: &mut [Finding]) {
     }
 }
 
-/// None where the line may hold a secret value.
+/// None where the line may hold a secret value, or only begins an object.
 fn snippet(text: &str, line: u32) -> Option<String> {
     let line = text.lines().nth(usize::try_from(line).ok()?.checked_sub(1)?)?.trim();
     let is_secrets_kind = |line: &str| {
         line.split_once("kind")
             .is_some_and(|(_, rest)| rest.trim_start_matches(['"', '\'', ':', ' ']).starts_with("Secret"))
     };
-    let is_harmless = line.starts_with("apiVersion: ") && !line.contains(',')
-        || text.contains("apiVersion") && !text.lines().any(is_secrets_kind);
+    let is_harmless = text.contains("apiVersion") && !text.lines().any(is_secrets_kind);
 
-    (is_harmless && !words::is_sensitive(line) && !line.is_empty())
+    (is_harmless && !words::is_sensitive(line) && !line.is_empty() && !line.starts_with("apiVersion:"))
         .then(|| words::brief(&words::without_credentials(line), 110))
 }
 

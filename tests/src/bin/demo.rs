@@ -7,7 +7,7 @@ use clap::Parser;
 use gitops_shared::cluster::Resource;
 use gitops_shared::object::Object;
 use gitops_tests::git::Repository;
-use gitops_tests::lab::{ArgoCd, Lab, Version, tools};
+use gitops_tests::lab::{ArgoCd, Lab, Version, tools, write_kubeconfig};
 use gitops_tests::{example, plugins, wait_until};
 
 /// Builds the plugins, starts a lab, and runs each procedure on the example repository
@@ -116,8 +116,9 @@ impl Demo {
         self.change("upgrade-crds --from ../crds/harmless.yaml")?;
 
         self.chapter("8. A second cluster: see what its labels would deploy, then set them.");
-        let edge = Lab::start(self.lab.version, ArgoCd::Absent);
-        self.lab.register("edge", &edge);
+        let edge = Lab::bare();
+        self.lab.register("edge", edge);
+        write_kubeconfig(&self.lab.kubeconfig, &[self.lab.context("lab"), edge.context("edge")]);
         self.repository.write(
             "apps/edge-storage.yaml",
             include_str!("../../demo/edge-storage.yaml").replace(example::WRITTEN_URL, &self.repository.url),
@@ -128,12 +129,16 @@ impl Demo {
         self.change("onboard-cluster add edge --label role=edge")?;
 
         self.chapter("9. Audit the repository and the cluster, and see what a careless commit would delete.");
+        // There is no kubelet to do this.
+        for service in self.lab.list(&Resource::SERVICES, "") {
+            self.lab.add_ready_endpoint(service.namespace(), service.name());
+        }
         self.kubectl("gitops audit", 0)?;
         self.repository.write(
             "platform/namespaces/namespaces.yaml",
-            self.repository.read("platform/namespaces/namespaces.yaml").replace("name: postgres", "name: database"),
+            self.repository.read("platform/namespaces/namespaces.yaml").replace("name: ingress", "name: gateway"),
         );
-        println!("\n(The namespace postgres is renamed in the work tree.)");
+        println!("\n(The namespace ingress is renamed in the work tree.)");
         self.kubectl("gitops audit impact", 1)?;
         self.repository.git(&["checkout", "--quiet", "."]);
         Ok(())
