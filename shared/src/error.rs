@@ -4,6 +4,9 @@ use std::fmt;
 
 use crate::report::Place;
 
+/// For what a later release has stored. krew upgrades only plugins of an index, so no command is named.
+pub const NEWER_RELEASE_HINT: &str = "install a newer release of kubectl gitops";
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -36,5 +36,5 @@ pub mod workload;
 mod workspace;
 pub mod yaml;
 
-pub use self::error::{Error, ErrorKind, Result};
+pub use self::error::{Error, ErrorKind, NEWER_RELEASE_HINT, Result};
 pub use self::workspace::Workspace;

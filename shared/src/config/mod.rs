@@ -134,7 +134,7 @@ impl Config {
             version if *version == VERSION => (None, ""),
             Value::Null => (Some("the key `version` is missing".to_owned()), "begin the file with `version: 1`"),
             version if version.as_u64() > Some(VERSION) => {
-                (Some(format!("this release reads version {VERSION}, not {version}")), "kubectl krew upgrade gitops")
+                (Some(format!("this release reads version {VERSION}, not {version}")), crate::NEWER_RELEASE_HINT)
             }
             version => (Some(format!("{version} is not a version of this file")), "write `version: 1`, without quotes"),
         };
@@ -237,6 +237,7 @@ fn explain(error: &serde_path_to_error::Error<serde_json::Error>, file: &ConfigF
                 .replace("sequence", "list");
             let error = Error::usage(format!("{}: {cause}", error.path()));
             match () {
+                () if cause.starts_with("invalid type: null") => error.hint("it is empty: give it a value"),
                 () if cause.ends_with("expected a string") => error.hint("put the value in quotes"),
                 () if cause.ends_with("expected a list") => error.hint("write it as a list: [first, second]"),
                 () => error,
@@ -271,9 +272,16 @@ mod tests {
     fn a_newer_version_is_refused_before_its_keys_are() {
         assert_eq!(
             complaint("version: 2\nfuture: 1\n"),
-            "gitops.yaml:1: this release reads version 1, not 2 / kubectl krew upgrade gitops"
+            "gitops.yaml:1: this release reads version 1, not 2 / install a newer release of kubectl gitops"
         );
         assert!(complaint("").contains("`version` is missing"));
+    }
+
+    #[test]
+    fn an_empty_value_is_not_told_to_be_quoted() {
+        let root = |path| complaint(&format!("version: 1\nbootstrap:\n  - name: a\n    root:\n      path: {path}\n"));
+        assert!(root("").ends_with("it is empty: give it a value"), "{}", root(""));
+        assert!(root("1.5").ends_with("put the value in quotes"), "{}", root("1.5"));
     }
 
     #[test]

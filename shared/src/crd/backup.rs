@@ -133,7 +133,7 @@ impl Restore {
                 "this release reads backups of version {VERSION}, not {}",
                 index["version"]
             ))
-            .hint("kubectl krew upgrade gitops"));
+            .hint(crate::NEWER_RELEASE_HINT));
         }
         let index: Index = crate::object::typed(&index).map_err(|error| error.context(INDEX))?;
         let shipped = |saved: &Saved| {

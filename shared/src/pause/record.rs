@@ -160,7 +160,7 @@ pub fn entries_in(annotations: &Labels) -> Result<Vec<Entry>> {
         Some(VERSION) => typed(&ledger["pauses"]).map_err(|error| damaged(error.message)),
         Some(newer) if newer > VERSION => {
             Err(Error::unknown(format!("its pauses were recorded by a newer release (format {newer})"))
-                .hint("kubectl krew upgrade gitops"))
+                .hint(crate::NEWER_RELEASE_HINT))
         }
         _ => Err(damaged("it has no version".into())),
     }

@@ -138,9 +138,23 @@ impl Document<'_> {
         {
             Error::unknown("the YAML's aliases expand beyond the limit of a million values")
         } else {
-            Error::failed(format!("invalid YAML: {}", crate::words::brief(cause, 200)))
+            let unseen = self.unseen_cause(line).map(|unseen| format!("; {unseen}")).unwrap_or_default();
+            Error::failed(format!("invalid YAML: {}{unseen}", crate::words::brief(cause, 200)))
         };
         error.at((!file.is_empty()).then(|| Place::line(file, line)))
+    }
+
+    /// What an editor does not show, and so the parser's own words would not lead to.
+    fn unseen_cause(&self, failed_at: u32) -> Option<String> {
+        if self.text.contains("\r---") {
+            return Some("its lines end in a bare CR, at which Kubernetes does not split documents".into());
+        }
+        let is_syntax =
+            |line: &str| line.trim_start_matches([' ', '-']).starts_with('\u{a0}') || line.contains(":\u{a0}");
+        let mut lines = self.text.lines().zip(self.lines_before + 1..=failed_at);
+        lines
+            .find(|(line, _)| is_syntax(line))
+            .map(|(_, number)| format!("line {number} has a no-break space where a space belongs"))
     }
 }
 
@@ -280,6 +294,15 @@ mod tests {
         assert_eq!(objects(text, "f").unwrap().iter().map(|(_, line)| *line).collect::<Vec<_>>(), [2, 6, 7]);
         let error = objects("kind: A\n---\nkind: B\nspec:\n  a: 1\n b: 2\n", "f.yaml").unwrap_err();
         assert_eq!(error.place, Some(Place::line("f.yaml", 6)), "{error}");
+    }
+
+    #[test]
+    fn a_cause_that_cannot_be_seen_is_named() {
+        let message = |text| objects(text, "f").unwrap_err().message;
+        let pasted = message("kind: A\n---\napiVersion:\u{a0}v1\nkind: B\n");
+        assert!(pasted.ends_with("line 3 has a no-break space where a space belongs"), "{pasted}");
+        assert!(message("kind: A\r---\rkind: B\r").contains("bare CR"));
+        assert!(!message("kind: A\nnote: 5\u{a0}km\n b: [\n").contains("no-break"));
     }
 
     #[test]

@@ -32,9 +32,8 @@ impl Confirmation {
     fn read(text: &str) -> Result<Self> {
         let value: Value = serde_json::from_str(text).unwrap_or_default();
         if value["version"].as_u64() > Some(VERSION) {
-            return Err(
-                Error::unknown("its confirmation was recorded by a newer release").hint("kubectl krew upgrade gitops")
-            );
+            return Err(Error::unknown("its confirmation was recorded by a newer release")
+                .hint(gitops_shared::NEWER_RELEASE_HINT));
         }
         serde_json::from_value(value).map_err(|cause| {
             Error::unknown(format!("its confirmation cannot be read: {cause}"))
