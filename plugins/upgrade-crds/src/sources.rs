@@ -35,7 +35,9 @@ pub fn gather<'a>(
         .concat();
         vec![(Surroundings { cluster: connector.workloads()?, catalog: catalog.clone(), apps: Vec::new() }, shipped)]
     } else {
-        of_apps(&chosen(flags, ui, catalog)?, ui, catalog, report)
+        let apps = chosen(flags, ui, catalog)?;
+        report.results.extend(unread(flags, &apps, catalog)?);
+        of_apps(&apps, ui, catalog, report)
     };
     let names: Vec<String> =
         sets.iter().flat_map(|(_, shipped)| shipped).map(|shipped| shipped.crd.name().to_owned()).collect();
@@ -73,12 +75,10 @@ fn chosen<'a>(flags: &UpgradeCrds, ui: Ui, catalog: &'a Catalog) -> Result<Vec<&
     }
     if flags.apps.is_empty() {
         if !ui.is_interactive() || skipping.is_empty() {
-            return Err(Error::usage(if skipping.is_empty() {
-                "no app has skipCrds"
-            } else {
-                "say which CRDs to upgrade"
-            })
-            .hint("name an app, or give --all or --from PATH"));
+            return Err(match skipping.is_empty() {
+                true => Error::usage("no app has skipCrds").hint("to apply CRDs from elsewhere, use --from PATH"),
+                false => Error::usage("say which CRDs to upgrade").hint("name an app, or give --all or --from PATH"),
+            });
         }
         return Ok(vec![
             skipping[ui.pick(
@@ -104,8 +104,22 @@ fn chosen<'a>(flags: &UpgradeCrds, ui: Ui, catalog: &'a Catalog) -> Result<Vec<&
     }
 }
 
+/// What could not be read may hide an app from `--all`, or the bump of a named app that is known only live.
+fn unread(flags: &UpgradeCrds, chosen: &[&KnownApp], catalog: &Catalog) -> Result<Vec<Finding>> {
+    let status = match () {
+        () if flags.all => Status::Unknown,
+        () if chosen.iter().any(|app| app.place.is_none()) => Status::Warn,
+        () => return Ok(Vec::new()),
+    };
+    let finding = |(subject, error): &(String, Error)| {
+        let error = error.clone().context("it may declare an app with skipCrds, and cannot be read");
+        Finding::from_error(id::NOT_EVALUATED, subject, &error).with_status(status)
+    };
+    Ok(catalog.unread_sources_of_crds()?.iter().map(finding).collect())
+}
+
 fn of_apps<'a>(apps: &[&KnownApp], ui: Ui, catalog: &Arc<Catalog<'a>>, report: &mut Report) -> Vec<Set<'a>> {
-    if apps.is_empty() {
+    if apps.is_empty() && report.results.is_empty() {
         report.page.say("No app has skipCrds.");
     }
     let mut sets: Vec<Set> = Vec::new();

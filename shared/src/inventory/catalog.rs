@@ -15,7 +15,7 @@ use crate::object::{Object, ObjectId};
 use crate::render::{Manifest, Rendered, Renderer};
 use crate::repo::{View, is_shelved};
 use crate::report::Place;
-use crate::{Error, Result, Workspace};
+use crate::{Error, ErrorKind, Result, Workspace};
 
 pub struct Catalog<'a> {
     pub workspace: &'a Workspace,
@@ -24,7 +24,12 @@ pub struct Catalog<'a> {
     argocd: OnceLock<Result<Option<ArgoCd>>>,
     live: OnceLock<Result<Option<LiveApps>>>,
     renderer: OnceLock<Renderer>,
-    apps: OnceLock<Result<Vec<KnownApp>>>,
+    listing: OnceLock<Result<Listing>>,
+}
+
+struct Listing {
+    apps: Vec<KnownApp>,
+    unread: Vec<(String, Error)>,
 }
 
 pub struct KnownApp {
@@ -53,7 +58,7 @@ impl<'a> Catalog<'a> {
             argocd: OnceLock::new(),
             live: OnceLock::new(),
             renderer: OnceLock::new(),
-            apps: OnceLock::new(),
+            listing: OnceLock::new(),
         }
     }
 
@@ -83,11 +88,20 @@ impl<'a> Catalog<'a> {
     }
 
     pub fn apps(&self) -> Result<&[KnownApp]> {
-        self.apps.get_or_init(|| self.list_apps()).as_deref().map_err(Clone::clone)
+        Ok(&self.listing()?.apps)
     }
 
-    fn list_apps(&self) -> Result<Vec<KnownApp>> {
-        let (live, mut apps) = (self.live().ok().flatten(), BTreeMap::new());
+    /// The files, parents and sets of the checkout that could not be read, and may declare an app with `skipCrds`.
+    pub fn unread_sources_of_crds(&self) -> Result<&[(String, Error)]> {
+        Ok(&self.listing()?.unread)
+    }
+
+    fn listing(&self) -> Result<&Listing> {
+        self.listing.get_or_init(|| self.list_apps()).as_ref().map_err(Clone::clone)
+    }
+
+    fn list_apps(&self) -> Result<Listing> {
+        let (live, mut apps, mut unread) = (self.live().ok().flatten(), BTreeMap::new(), Vec::new());
         if self.workspace.checkout().is_some() || !self.root_files.is_empty() {
             let renderer = self.new_renderer().for_apps_only();
             let mut roots = Roots::find(self.workspace, &renderer, self.root_files, live)?;
@@ -116,6 +130,19 @@ impl<'a> Catalog<'a> {
                     };
                     apps.entry(app.name.clone()).or_insert(app);
                 }
+                let may_hide_one = || match &node.spec {
+                    Some(spec) => roots.reads_apps(spec, &renderer),
+                    None => node.manifest.object["spec"].to_string().contains("skipCrds"),
+                };
+                let problems = node.rendered.problems.iter().filter(|problem| problem.kind != ErrorKind::Skipped);
+                unread.extend(problems.filter(|_| is_checked_out && may_hide_one()).map(|problem| {
+                    (node.id.name.short(&renderer.namespace), problem.clone().at(inventory.place(node)))
+                }));
+            }
+            for broken in roots.broken_files() {
+                if unread.iter().all(|(_, known)| known.place != broken.place) {
+                    unread.push((String::new(), broken.clone()));
+                }
             }
         }
         for app in live.iter().flat_map(|live| &live.apps) {
@@ -126,7 +153,7 @@ impl<'a> Catalog<'a> {
                 rendered: None,
             });
         }
-        Ok(apps.into_values().collect())
+        Ok(Listing { apps: apps.into_values().collect(), unread })
     }
 
     /// The cluster that holds an app's objects. Before Argo CD is installed, only its own is known.

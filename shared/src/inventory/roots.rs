@@ -118,6 +118,10 @@ impl Roots {
             .collect()
     }
 
+    pub(super) fn reads_apps(&self, spec: &AppSpec, renderer: &Renderer) -> bool {
+        self.scan.reads_apps(spec, renderer)
+    }
+
     /// Files that seem to declare an app and cannot be read, shelved ones aside.
     pub fn broken_files(&self) -> impl Iterator<Item = &Error> {
         self.scan.broken.iter().filter(|error| !error.place.as_ref().is_some_and(|place| is_shelved(&place.file)))
@@ -182,13 +186,7 @@ fn infer(scan: &Scan, renderer: &Renderer, view: &View) -> Result<Vec<Arc<Manife
     let in_use: Vec<Arc<Manifest>> =
         scan.declared.iter().filter(|manifest| !is_shelved(file_of(manifest))).cloned().collect();
     // Trying the likely parents first spares rendering their children twice, as declared and as applied.
-    let reads_apps = |manifest: &Manifest| {
-        let sources = spec_of(manifest).sources().into_owned();
-        let mut local = sources
-            .iter()
-            .filter(|source| !source.path.is_empty() && renderer.repositories.checkout_of(&source.repo_url).is_some());
-        local.any(|source| join("", &source.path).is_some_and(|folder| scan.mentions_below(&folder)))
-    };
+    let reads_apps = |manifest: &Manifest| scan.reads_apps(&spec_of(manifest), renderer);
     let (mut tried, rest): (Vec<_>, Vec<_>) =
         in_use.iter().cloned().partition(|manifest| manifest.object.kind() == "ApplicationSet" || reads_apps(manifest));
     let mut inventory = Inventory::expand(renderer, &tried, view)?;

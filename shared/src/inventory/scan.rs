@@ -7,10 +7,10 @@ use rayon::prelude::*;
 
 use super::Inventory;
 use crate::Error;
-use crate::argocd::AppKind;
+use crate::argocd::{AppKind, AppSpec};
 use crate::object::Object;
 use crate::render::{Manifest, Renderer};
-use crate::repo::Tree;
+use crate::repo::{Tree, join};
 
 #[derive(Default)]
 pub(super) struct Scan {
@@ -53,8 +53,16 @@ impl Scan {
         Self { declared, broken: files.iter().flat_map(|file| file.problems.clone()).collect(), mentions }
     }
 
-    /// Whether a file in or below a folder mentions an app.
-    pub fn mentions_below(&self, folder: &str) -> bool {
+    /// Whether an app reads a folder of a checkout in which an app is mentioned.
+    pub fn reads_apps(&self, spec: &AppSpec, renderer: &Renderer) -> bool {
+        let sources = spec.sources();
+        let mut local = sources
+            .iter()
+            .filter(|source| !source.path.is_empty() && renderer.repositories.checkout_of(&source.repo_url).is_some());
+        local.any(|source| join("", &source.path).is_some_and(|folder| self.mentions_below(&folder)))
+    }
+
+    fn mentions_below(&self, folder: &str) -> bool {
         let prefix = if folder.is_empty() { String::new() } else { format!("{folder}/") };
         self.mentions
             .get(self.mentions.partition_point(|file| *file < prefix))

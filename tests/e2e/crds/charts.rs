@@ -106,6 +106,28 @@ fn two_apps_that_ship_one_crd_are_both_named_and_the_older_is_refused() {
 }
 
 #[test]
+fn all_does_not_pass_over_what_it_cannot_read() {
+    let group = Group::new(Lab::bare());
+    let (charts, repository) = (Charts::new(group.lab), &group.repository);
+    publish(&group, &charts, "1.0.0");
+    let (operator, check) = (app("operator", &charts, "1.0.0", false), || group.gitops("--all --check").json());
+    repository.write_object("root.yaml", &application("root", "default", &repository.url, "apps", "argocd"));
+    repository.write_object("apps/web.yaml", &application("web", "default", &repository.url, "web", "default"));
+    repository.write("web/map.yaml", "what no app is declared in: [");
+    check().exits(0);
+    repository.write_object("apps/operator.yaml", &operator);
+    check().exits(1).says("is not installed");
+
+    repository.write("apps/operator.yaml", yaml::to_string(&operator) + "bad: [\n");
+    assert_eq!(check().exits(3).says("apps/operator.yaml").ids("unknown"), [("not-evaluated", "root")]);
+    let spec =
+        json!({"generators": [{"plugin": {}}], "template": {"metadata": {"name": "x"}, "spec": operator["spec"]}});
+    repository.write_object("apps/operator.yaml", &json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "ApplicationSet", "metadata": {"name": "operators"}, "spec": spec}));
+    assert_eq!(check().exits(3).ids("unknown"), [("not-evaluated", "operators")]);
+    group.gitops("--all --check --allow not-evaluated:operators").run().exits(0);
+}
+
+#[test]
 fn an_app_on_a_second_cluster_gets_its_crds_there() {
     let (group, edge) = (Group::new(Lab::shared(Version::preferred())), Lab::edge(Version::preferred()));
     let (charts, name) = (Charts::new(group.lab), unique("remote"));
