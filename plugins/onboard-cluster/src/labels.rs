@@ -108,6 +108,7 @@ impl Step for LabelStep<'_> {
             (old, None) => old.map(|old| format!("- {key}={old}")),
         };
         let changes: Vec<String> = self.labels.iter().filter(|_| context.is_first_look).filter_map(describe).collect();
+        let labelled = if self.labels.is_empty() { "keeps the labels that it has" } else { "is labelled" };
         let (created, deleted) = (self.preview.created.len(), self.preview.deleted.len());
         let mut inspection = match (changes.is_empty() && now.is_some(), self.awaited()?) {
             (false, _) => Inspection {
@@ -123,11 +124,11 @@ impl Step for LabelStep<'_> {
             },
             (true, awaited) if awaited.is_empty() => Inspection::new(
                 State::Done,
-                format!("is labelled, and has its {}", words::count(self.preview.apps().count(), "app")),
+                format!("{labelled}, and has its {}", words::count(self.preview.apps().count(), "app")),
             ),
             (true, awaited) => Inspection {
                 details: awaited,
-                ..Inspection::new(State::Settling, "is labelled, but its apps are not all ready")
+                ..Inspection::new(State::Settling, format!("{labelled}, but its apps are not all ready"))
             },
         };
         for finding in self.sheet.rows.iter().map(|row| &row.finding).filter(|_| context.is_first_look) {

@@ -19,7 +19,7 @@ use self::labels::{Label, LabelStep};
 use self::survey::Survey;
 
 /// Preview and onboard a cluster that Argo CD deploys to
-#[derive(Parser)]
+#[derive(Parser, Clone)]
 #[command(
     version,
     after_help = "Examples:
@@ -52,7 +52,7 @@ struct OnboardCluster {
     output: OutputFlags,
 }
 
-#[derive(Subcommand)]
+#[derive(Subcommand, Clone)]
 enum Command {
     /// Compare clusters with their siblings, and preview --label; changes nothing
     Check {
@@ -111,9 +111,13 @@ impl Plugin for OnboardCluster {
                     report.page.say("No cluster is registered, and none could be told from the repository.");
                 }
             }
-            Command::Add { name, options } => {
-                let name = name.clone().map_or_else(|| pick(ui, argocd.as_ref()), Ok)?;
-                self.add(ui, &workspace, argocd.as_ref(), name, options, report)?;
+            Command::Add { name: Some(name), options } => {
+                self.add(ui, &workspace, argocd.as_ref(), name.clone(), options, report)?;
+            }
+            Command::Add { name: None, options } => {
+                let name = pick(ui, argocd.as_ref())?;
+                let label = if self.label.is_empty() { ask_for_labels(ui)? } else { self.label.clone() };
+                Self { label, ..self.clone() }.add(ui, &workspace, argocd.as_ref(), name, options, report)?;
             }
         }
         self.waivers.accept_unknowns(&mut report.results);
@@ -181,6 +185,11 @@ fn pick(ui: Ui, argocd: Option<&ArgoCd>) -> Result<String> {
         .ok_or_else(|| Error::usage("name a cluster").hint(Noun::Cluster.command("check")))?;
     let mut names: Vec<String> = argocd.clusters()?.iter().map(|cluster| cluster.name.clone()).collect();
     Ok(names.swap_remove(ui.pick("Which cluster?", &names)?))
+}
+
+fn ask_for_labels(ui: Ui) -> Result<Vec<Label>> {
+    let read = |line: &str| line.split([' ', ',']).filter(|word| !word.is_empty()).map(labels::parse).collect();
+    Ok(ui.optional_input("Labels, such as env=prod region=ap (Enter for none)", read)?.unwrap_or_default())
 }
 
 fn main() -> ExitCode {

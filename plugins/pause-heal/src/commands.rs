@@ -7,6 +7,7 @@ use gitops_shared::argocd::AppName;
 use gitops_shared::cli::WriteFlags;
 use gitops_shared::pause::{Pause, State};
 use gitops_shared::report::{Finding, Report, Status};
+use gitops_shared::ui::Ui;
 use gitops_shared::{Error, Result, interrupt};
 
 use crate::pause::{PauseStep, Purpose};
@@ -16,7 +17,22 @@ use crate::session::Session;
 use crate::{PauseOptions, ResumeOptions, Selection, child, holds, select, status};
 
 pub fn pause(session: &Session, selection: &Selection, options: &PauseOptions, report: &mut Report) -> Result<()> {
-    hold(session, select::selected(session, selection)?, Purpose::Pause, options, report)
+    let apps = select::selected(session, selection)?;
+    // Whoever came through the picker, as from the menu, has had no chance to give the flags.
+    let was_picked = selection.apps.is_empty() && selection.selector.is_none() && selection.resource.is_empty();
+    let options =
+        if was_picked && !session.flags.write.yes { completed(session.ui, options.clone())? } else { options.clone() };
+    hold(session, apps, Purpose::Pause, &options, report)
+}
+
+fn completed(ui: Ui, mut options: PauseOptions) -> Result<PauseOptions> {
+    if options.reason.is_none() {
+        options.reason = ui.optional_input("Why (Enter for no reason)", crate::reason)?;
+    }
+    if options.length.is_none() {
+        options.length = ui.optional_input("For how long, such as 2h (Enter for until resumed)", crate::length)?;
+    }
+    Ok(options)
 }
 
 pub fn extend(session: &Session, typed: &[String], length: Duration, report: &mut Report) -> Result<()> {

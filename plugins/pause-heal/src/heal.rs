@@ -122,12 +122,12 @@ pub fn confirm(session: &Session, name: &AppName, user: &str, runs_hooks: bool, 
                 has_synced = session.argocd.start_sync(name, &operation(&app, user, runs_hooks))?;
                 waiting
             }
-            _ if app.is_synced() => verdict(Status::Pass, "it matches git"),
+            _ if app.is_synced() => verdict(Status::Pass, "it is synced"),
             _ if !app.spec.self_heals() && !has_run && has_tried_this_commit(&app) => {
                 verdict(Status::Warn, "it does not self-heal, so live edits stay until its next sync")
             }
             _ if app.awaits_only_pruning() => {
-                verdict(Status::Pass, "it matches git, but for objects that it does not prune")
+                verdict(Status::Pass, "it is synced, but for objects that it does not prune")
             }
             _ if has_synced && began.elapsed() > BACKOFF_PATIENCE * 2 || has_run && began.elapsed() > SYNC_PATIENCE => {
                 verdict(Status::Warn, "Argo CD has synced it, yet it still differs from git")

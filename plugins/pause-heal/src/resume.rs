@@ -199,20 +199,13 @@ impl Step for ResumeStep<'_> {
             .unwrap_or_default();
         if written.iter().any(|finding| finding.status == Status::Changed) {
             self.review = self.look_at_edits(context)?;
-            // Nobody is there to read the warning and say no.
             let unpushed = Finding::new(
                 Status::Fail,
                 review::NOT_PUSHED,
                 self.subject(),
                 "resuming now would revert the edits that were just written",
             );
-            inspection.findings.extend(
-                session
-                    .flags
-                    .write
-                    .yes
-                    .then(|| unpushed.hint("commit and push, then resume again; or add --allow not-pushed")),
-            );
+            inspection.findings.push(unpushed.hint("commit and push, then resume again; or add --allow not-pushed"));
         }
         inspection.findings.extend(written);
         if let Some(review) = &self.review {
@@ -290,8 +283,11 @@ impl Step for ResumeStep<'_> {
             let status =
                 if verdict.status == Status::Fail && is_expected_to_fail { Status::Warn } else { verdict.status };
             if *name == self.app {
-                self.outcome =
-                    Some(if status == Status::Pass { verdict.message.clone() } else { "but it has not healed".into() });
+                self.outcome = Some(match self.review.as_ref().map_or(0, Review::lasting_edits) {
+                    _ if status != Status::Pass => "but it has not healed".into(),
+                    0 => verdict.message.clone(),
+                    kept => format!("{}; it keeps {} that git lacks", verdict.message, words::count(kept, "live edit")),
+                });
             }
             findings.extend(
                 (status != Status::Pass).then(|| Finding::new(status, "healing", session.label(name), verdict.message)),

@@ -223,9 +223,10 @@ pub fn present(sheets: Vec<Sheet>, are_named: bool, report: &mut Report) {
     }
     let (compared, alone): (Vec<&Sheet>, Vec<&Sheet>) =
         whole.into_iter().partition(|sheet| !sheet.checklist.items.is_empty());
-    for (sheets, lead) in
-        [(compared, "Nothing is missing for"), (alone, "No sibling has anything of its own to compare with, for")]
-    {
+    for (sheets, lead) in [
+        (compared, "Nothing is missing for"),
+        (alone, "No sibling has a file or an entry of its own, so none is required of"),
+    ] {
         if !sheets.is_empty() {
             report.page.gap().say(format!("{lead} {}.", words::some(sheets.iter().map(|sheet| &sheet.member.name), 8)));
         }

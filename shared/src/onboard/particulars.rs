@@ -42,6 +42,10 @@ static IDENTIFIER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!(r"(?i)\b({})\b", kinds.join("|"))).expect("a valid pattern")
 });
 
+pub fn has_identifier(text: &str) -> bool {
+    IDENTIFIER.is_match(text)
+}
+
 pub fn in_yaml(node: &Node) -> Vec<Field> {
     let mut fields = Vec::new();
     node.walk(&mut Vec::new(), &mut |path, node| {

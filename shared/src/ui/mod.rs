@@ -63,13 +63,32 @@ impl Ui {
             return Err(Error::usage(format!("{question} There is none to choose from")));
         }
         let names = names.iter().map(|name| plain(name));
-        self.ask(question, |question| {
+        // The prompt ends in a colon of its own.
+        self.ask(question.trim_end_matches('?'), |question| {
             FuzzySelect::new().with_prompt(question).items(names).default(0).max_length(12).interact()
         })
     }
 
+    /// Asks until there is an answer.
     pub fn input(self, question: &str) -> Result<String> {
-        self.ask(question, |question| Input::<String>::new().with_prompt(question).allow_empty(true).interact_text())
+        loop {
+            if let Some(answer) = self.optional_input(question, |answer| Ok(answer.to_owned()))? {
+                return Ok(answer);
+            }
+        }
+    }
+
+    /// Asks until the answer can be read. Enter alone gives none.
+    pub fn optional_input<T>(self, question: &str, read: impl Fn(&str) -> Result<T, String>) -> Result<Option<T>> {
+        loop {
+            let answer = self.ask(question, |question| {
+                Input::<String>::new().with_prompt(question).allow_empty(true).interact_text()
+            })?;
+            match Some(answer.trim()).filter(|answer| !answer.is_empty()).map(&read).transpose() {
+                Ok(value) => return Ok(value),
+                Err(complaint) => self.say(complaint),
+            }
+        }
     }
 
     pub fn hidden_input(self, question: &str) -> Result<String> {

@@ -77,13 +77,27 @@ fn add_keeps_every_other_byte_and_copies_no_secret() {
 fn a_person_is_asked_for_what_is_particular_and_about_the_commit() {
     let repository = example::publish(Lab::bare());
     let (mut terminal, _home) = offline(&repository, "add ovh-node-4").on_terminal();
-    for (question, answer) in [("What has ovh-node-4?", "192.0.2.99"), ("Go ahead?", "y"), ("Commit these files?", "n")]
-    {
+    for (question, answer) in [
+        ("Type `keep`", ""),
+        ("address for ovh-node-4", "192.0.2.99"),
+        ("Go ahead?", "y"),
+        ("Commit these files?", "n"),
+    ] {
         terminal.exp_string(question).unwrap();
         terminal.send_line(answer).unwrap();
     }
     assert!(terminal.exp_eof().unwrap().contains("nothing is committed"));
     assert!(repository.read("catalog.yaml").contains("address: 192.0.2.99\n"));
+}
+
+#[test]
+fn a_value_that_is_unlike_the_siblings_address_is_doubted() {
+    let repository = example::publish(Lab::bare());
+    let add = |address: &str| {
+        offline(&repository, &format!("add ovh-node-4 --dry-run --set address={address}")).json().exits(0)
+    };
+    assert_eq!(add("y").ids("warn"), [("value", "ovh-node-4")]);
+    assert_eq!(add("192.0.2.99").ids("warn"), []);
 }
 
 #[test]

@@ -139,9 +139,6 @@ fn a_person_is_asked_and_may_keep_the_edit_in_the_checkout() {
         let (mut terminal, _home) = scene.gitops(arguments).on_terminal();
         for (question, reply) in exchanges {
             terminal.exp_string(question).unwrap();
-            if !question.ends_with('?') {
-                terminal.exp_string("?").unwrap();
-            }
             terminal.send_line(reply).unwrap();
         }
         let rest = terminal.exp_eof().unwrap();
@@ -149,10 +146,21 @@ fn a_person_is_asked_and_may_keep_the_edit_in_the_checkout() {
     };
     answer("pause WEB", &[("Go ahead?", "n")], "you declined");
     assert_eq!(scene.states(), [""; 0]);
-    answer("pause", &[("Which app?", &scene.app("web")), ("Go ahead?", "y")], "paused until resumed");
+    answer(
+        "pause",
+        &[
+            ("Which app", &scene.app("web")),
+            ("no reason)", "overloaded"),
+            ("until resumed)", "soon"),
+            ("until resumed)", ""),
+            ("Go ahead?", "y"),
+        ],
+        "paused until resumed",
+    );
+    scene.gitops("status").run().says("overloaded");
     scene.edit("web");
     let before = scene.repository.read("web/map.yaml");
-    answer("resume WEB", &[("Write them into the checkout", "y"), ("push first", "n")], "you declined");
+    answer("resume WEB", &[("[y/N]", "y")], "STAYS PAUSED");
     assert_eq!(scene.repository.read("web/map.yaml"), before.replace("git # tuned", "hotfix # tuned"));
     scene.push("keep the hotfix");
     answer("resume WEB", &[("Go ahead?", "y")], "resumed");

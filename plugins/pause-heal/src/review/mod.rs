@@ -117,6 +117,11 @@ impl Review {
         self.objects().any(|object| !object.conflicts.is_empty() || object.refusal.is_some())
     }
 
+    /// How many live edits a sync leaves as they are.
+    pub fn lasting_edits(&self) -> usize {
+        self.objects().flat_map(|object| object.with(Effect::Unnoticed).chain(object.with(Effect::Ignored))).count()
+    }
+
     pub fn has_changes(&self) -> bool {
         self.objects().any(|object| {
             object.fate != Fate::Compared

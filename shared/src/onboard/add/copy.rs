@@ -13,6 +13,9 @@ use crate::ui::Ui;
 use crate::yaml::{self, Editor, Outline};
 use crate::{Error, Result, words};
 
+/// The answer that copies the sibling's value. Enter alone must not, or two nodes would share an address.
+const KEEP: &str = "keep";
+
 pub struct Edit {
     pub file: String,
     /// None for a new file.
@@ -193,7 +196,8 @@ impl<'a> Copier<'a> {
                     &others,
                 ),
             ) {
-                (Some(value), _) | (None, Treatment::Take(value)) => Some(value),
+                (Some(value), _) => Some(self.doubting(value, &field, sibling)),
+                (None, Treatment::Take(value)) => Some(value),
                 // A new name may need quotes where the old one did not.
                 (None, Treatment::Copy) => (field.value == sibling.name).then(|| field.value.clone()),
                 (None, Treatment::Ask)
@@ -241,21 +245,33 @@ impl<'a> Copier<'a> {
         let question =
             (if field.key.is_empty() { field.value.clone() } else { field.key.clone() }, field.value.clone());
         if !self.answers.contains_key(&question) {
-            let prompt = format!(
-                "{} in {}: {} has {short}. What has {name}? (Enter keeps it)",
-                question.0,
-                trace.file(name).unwrap_or_default(),
-                sibling.name
-            );
-            let answer = self.step.may_ask.then(|| self.ui.input(&prompt)).transpose()?;
+            let ask = || {
+                let file = trace.file(name).unwrap_or_default();
+                self.ui.say(format!("In {file}, {} has {short}. Type `{KEEP}` to copy that.", sibling.name));
+                self.ui.input(&format!("{} for {name}", question.0))
+            };
+            let answer = self.step.may_ask.then(ask).transpose()?;
             self.answers.insert(
                 question.clone(),
-                answer.map(
-                    |answer| if answer.trim().is_empty() { field.value.clone() } else { answer.trim().to_owned() },
-                ),
+                answer.map(|answer| if answer == KEEP { field.value.clone() } else { answer }),
             );
         }
-        Ok(self.answers[&question].clone().unwrap_or_else(|| "TO-BE-GIVEN".to_owned()))
+        Ok(self.answers[&question]
+            .clone()
+            .map_or_else(|| "TO-BE-GIVEN".to_owned(), |answer| self.doubting(answer, field, sibling)))
+    }
+
+    /// Warns of a slip, such as a `y` that was meant for the next question.
+    fn doubting(&mut self, value: String, field: &Field, sibling: &Member) -> String {
+        if particulars::has_identifier(&field.value)
+            && !particulars::has_identifier(&value)
+            && !words::is_sensitive(&field.key)
+        {
+            let message =
+                format!("{} is {value}, where {} has an address or an id: {}", field.key, sibling.name, field.value);
+            self.findings.push(Finding::new(Status::Warn, "value", &self.step.sheet.member.name, message));
+        }
+        value
     }
 
     pub fn finish(mut self) -> Result<(Vec<Edit>, Vec<Finding>)> {
