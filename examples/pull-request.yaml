@@ -6,9 +6,9 @@ on: pull_request
 
 permissions:
   contents: read
-  pull-requests: write
 
 jobs:
+  # This job renders the pull request's charts, so it holds no token that can write.
   audit:
     runs-on: ubuntu-24.04
     container:
@@ -19,13 +19,26 @@ jobs:
         with:
           # `audit impact` needs the history of the base.
           fetch-depth: 0
+          persist-credentials: false
       - run: git config --global --add safe.directory "$PWD"
-      - run: kubectl-gitops audit --no-cluster
+      # Without the token, a private remote cannot be asked how far the checkout is behind.
+      - run: kubectl-gitops audit --no-cluster --allow stale-checkout
       - if: ${{ !cancelled() }}
         run: kubectl-gitops audit impact --no-cluster --base "origin/$GITHUB_BASE_REF" -o markdown --output-file impact.md
-      - if: ${{ !cancelled() && !github.event.pull_request.head.repo.fork }}
-        uses: actions/github-script@v7
-        with:
-          script: |
-            const body = require('fs').readFileSync('impact.md', 'utf8');
-            await github.rest.issues.createComment({...context.repo, issue_number: context.issue.number, body});
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v4
+        with: {name: impact, path: impact.md}
+
+  comment:
+    needs: audit
+    if: ${{ !cancelled() && !github.event.pull_request.head.repo.fork }}
+    runs-on: ubuntu-24.04
+    permissions:
+      pull-requests: write
+    steps:
+      - uses: actions/download-artifact@v4
+        with: {name: impact}
+      - run: gh pr comment "$NUMBER" --repo "$GITHUB_REPOSITORY" --body-file impact.md --edit-last --create-if-none
+        env:
+          GH_TOKEN: ${{ github.token }}
+          NUMBER: ${{ github.event.pull_request.number }}

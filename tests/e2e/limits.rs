@@ -2,8 +2,9 @@
 
 use std::process::{Command, Stdio};
 
+use gitops_tests::example;
 use gitops_tests::git::Repository;
-use gitops_tests::lab::application;
+use gitops_tests::lab::{Lab, application};
 use gitops_tests::plugins::{Gitops, Outcome};
 use serde_json::json;
 
@@ -74,18 +75,43 @@ fn generators_that_yield_50_000_apps() {
 }
 
 #[test]
+fn apps_nested_32_levels_deep() {
+    let chain = |levels: usize| {
+        let repository = Repository::default();
+        for level in 0..=levels {
+            let app = application(
+                &format!("app-{level}"),
+                "default",
+                &repository.url,
+                &format!("level-{}", level + 1),
+                "argocd",
+            );
+            repository.write_object(&format!("level-{level}/app.yaml"), &app);
+        }
+        repository.write(&format!("level-{}/README.md", levels + 1), "");
+        Gitops::new("audit apps --offline --root level-0/app.yaml").in_folder(&repository.checkout).json()
+    };
+    assert_eq!(chain(33).exits(3).says("32 levels").ids("unknown"), [("not-evaluated", "app-32")]);
+    chain(32).exits(0);
+}
+
+#[test]
 fn a_closed_pipe_is_no_panic() {
+    let repository = example::publish(Lab::bare());
     for (arguments, code) in [
         ("--help", 0),
         ("completion bash", 0),
         ("audit explain", 0),
         ("audit explain -o json", 0),
         ("bootstrap schema", 0),
+        ("audit apps --offline", 0),
+        ("onboard-node check ovh-node-4 --offline", 1),
         ("pause-heal --help", 0),
         ("pause-heal status", 2),
         ("onboard-node --nonsense", 2),
     ] {
-        let (mut run, (reader, writer)) = (Gitops::new(arguments), std::io::pipe().unwrap());
+        let (mut run, (reader, writer)) =
+            (Gitops::new(arguments).in_folder(&repository.checkout), std::io::pipe().unwrap());
         drop(reader);
         let status =
             run.command.stdin(Stdio::null()).stdout(writer.try_clone().unwrap()).stderr(writer).status().unwrap();

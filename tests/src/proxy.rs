@@ -75,7 +75,10 @@ impl Proxy {
             match fault {
                 Some(Fault::CutBefore) => return None,
                 Some(Fault::Status(status)) => {
-                    return Some(response(status, br#"{"kind": "Status", "message": "injected"}"#.to_vec()));
+                    return Some(response(
+                        status,
+                        format!(r#"{{"kind": "Status", "message": "injected {status}"}}"#).into_bytes(),
+                    ));
                 }
                 Some(Fault::Answer(body)) => return Some(response(200, body.into())),
                 Some(Fault::Stall) => {

@@ -12,24 +12,26 @@ use serde_json::json;
 use super::Homelab;
 
 /// Each has something to find.
-const READERS: [&str; 11] = [
+const READERS: [&str; 13] = [
     "bootstrap plan",
     "bootstrap verify",
     "pause-heal status",
     "pause-heal diff wiki",
-    "upgrade-crds --from ../crd.json --check",
+    "upgrade-crds --all --check",
     "onboard-node check",
+    "onboard-node init --dry-run",
     "onboard-node add ovh-node-4 --set address=192.0.2.4 --dry-run",
     "onboard-cluster check edge tokyo",
     "audit",
     "audit apps",
+    "audit impact --base HEAD~1",
     "audit impact --if-deleted namespaces --cascade",
 ];
 
 /// Each has something to do, after those before it.
 const WRITERS: [&str; 7] = [
     "bootstrap apply",
-    "upgrade-crds --from ../crd.json",
+    "upgrade-crds pages",
     "onboard-cluster add edge --label env=lab",
     "pause-heal pause gitea --for 1h",
     "pause-heal extend gitea --for 1h",
@@ -53,6 +55,15 @@ fn passing(calls: &[Call]) -> Option<Fault> {
         ),
         1 if is_list => Some(Fault::Answer(r#"{"metadata": {"continue": "expired"}, "items": []}"#)),
         _ => None,
+    }
+}
+
+/// What a message must hold to name a fault.
+fn cause_of(fault: Fault) -> String {
+    match fault {
+        Fault::Status(status) => format!(" {status}"),
+        Fault::Stall => "no answer".into(),
+        _ => "connection closed".into(),
     }
 }
 
@@ -118,8 +129,8 @@ fn every_command_finishes_or_fails_clearly() {
         let mut wrong = Vec::from_iter(
             (verdicts(&retried) != verdicts(&clean)).then(|| format!("{command} with retries: {retried}")),
         );
-        assert!(more_calls.len() > calls.len());
-        for path in calls.iter().map(path_of).collect::<BTreeSet<_>>().into_iter().take(16) {
+        assert!(more_calls.len() > calls.len(), "{command} met no fault");
+        for path in calls.iter().map(path_of).collect::<BTreeSet<_>>() {
             let denied = path.to_owned();
             let (outcome, _) =
                 homelab.through(command, move |calls| (path_of(calls.last()?) == denied).then_some(Fault::Status(403)));
@@ -145,12 +156,13 @@ fn every_command_finishes_or_fails_clearly() {
                     calls.last()?.is_write().then_some(fault)
                 });
             assert!(outcome.code != Some(0), "{command} with {fault:?} after {} requests: {outcome}", calls.len());
+            outcome.says(&cause_of(fault));
         });
         let (outcome, calls) =
             lab.with_rollouts(|| homelab.through(&format!("{command} --yes --request-timeout 5s"), passing));
         assert!(outcome.code == Some(0) && calls.iter().any(Call::is_write), "{command}: {outcome}");
     }
-    for command in ["bootstrap verify --only ingress-settings", "upgrade-crds --from ../crd.json --check"] {
+    for command in ["bootstrap verify --only ingress-settings", "upgrade-crds pages --check"] {
         homelab.gitops(command).run().exits(0);
     }
     assert_eq!(homelab.gitops("pause-heal status").json().exits(0).ids("pass"), [("pause", "wiki")]);

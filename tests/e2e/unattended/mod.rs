@@ -6,7 +6,7 @@ mod roles;
 
 use gitops_tests::example;
 use gitops_tests::git::Repository;
-use gitops_tests::lab::{ArgoCd, Lab, Version};
+use gitops_tests::lab::{ArgoCd, Lab, Version, application};
 use gitops_tests::plugins::Gitops;
 use serde_json::json;
 
@@ -16,22 +16,30 @@ struct Homelab {
 }
 
 impl Homelab {
-    /// Not yet bootstrapped. Beside the example are a registered cluster and a CRD to upgrade.
+    /// Not yet bootstrapped. Beside the example are a registered cluster, and an app with `skipCrds` that no root applies.
     fn new() -> Self {
         let lab = Lab::start(Version::preferred(), ArgoCd::Running);
         example::join_nodes(&lab, str::to_owned);
         lab.register("edge", Lab::bare());
-        let homelab = Self { repository: example::publish(&lab), lab };
-        homelab.ship_crd(1);
+        let repository = example::publish(&lab);
+        let mut pages = application("pages", "default", &repository.url, "charts/pages", "default");
+        pages["spec"]["source"]["helm"] = json!({"skipCrds": true});
+        repository.write_object("by-hand/pages.yaml", &pages);
+        repository.write("charts/pages/Chart.yaml", "apiVersion: v2\nname: pages\nversion: 1.0.0\n");
+        let homelab = Self { repository, lab };
+        homelab.ship_crd(&["v1"]);
         homelab
     }
 
-    fn ship_crd(&self, release: u32) {
+    /// The last version is the storage version.
+    fn ship_crd(&self, versions: &[&str]) {
+        let version = |name| json!({"name": name, "served": true, "storage": versions.last() == Some(name), "schema": {"openAPIV3Schema": {"type": "object"}}});
         let crd = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": "pages.example.com"}, "spec": {
             "group": "example.com", "scope": "Namespaced", "names": {"kind": "Page", "plural": "pages"},
-            "versions": [{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object", "properties": {format!("field{release}"): {"type": "string"}}}}}],
+            "versions": versions.iter().map(version).collect::<Vec<_>>(),
         }});
-        std::fs::write(self.repository.checkout.join("../crd.json"), crd.to_string()).unwrap();
+        self.repository.write_object("charts/pages/crds/pages.yaml", &crd);
+        self.repository.push("ship the CRD");
     }
 
     fn gitops(&self, arguments: &str) -> Gitops {

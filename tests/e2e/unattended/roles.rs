@@ -43,6 +43,7 @@ fn each_command_works_under_its_documented_roles() {
         assert_eq!(outcome.ids("unknown"), [], "{outcome}");
         outcome
     };
+    lab.kubectl(&["create", "namespace", "postgres"]);
     homelab
         .with_roles("read bootstrap-verify", "bootstrap plan")
         .exits(0)
@@ -56,10 +57,17 @@ fn each_command_works_under_its_documented_roles() {
     run("read onboard-node", "onboard-node check", 1).says("ovh-node-4");
     run("read clusters", "onboard-cluster check edge --allow repo-file", 0);
     run("read clusters label-clusters", "onboard-cluster add edge --label env=lab --yes", 0);
-    run("read crds-check", "upgrade-crds --from ../crd.json --check", 1);
-    run("read crds-check crds-upgrade", "upgrade-crds --from ../crd.json --yes", 0);
-    homelab.ship_crd(2);
-    run("read crds-check crds-upgrade", "upgrade-crds --from ../crd.json --yes", 0).says("changed");
+    run("read onboard-node", "onboard-node init --dry-run", 0);
+    run("read onboard-node", "onboard-node add ovh-node-4 --set address=192.0.2.4 --dry-run", 0);
+    run("read crds-check", "upgrade-crds --all --check", 1).says("is not installed");
+    run("read crds-check crds-upgrade", "upgrade-crds --from charts/pages --yes", 0);
+    lab.apply("{apiVersion: example.com/v1, kind: Page, metadata: {name: home, namespace: default}}");
+    homelab.ship_crd(&["v1", "v2"]);
+    let upgraded =
+        run("read crds-check crds-upgrade", "upgrade-crds pages --migrate-storage --yes", 0).says("rewrote 1 object");
+    let restore =
+        format!("upgrade-crds --restore {} --migrate-storage --yes", upgraded.document.text("/data/backups/0"));
+    run("read crds-check crds-upgrade", &restore, 0).says("changed");
     run("read pause", "pause-heal pause wiki --for 1h --yes", 0);
     lab.edit(&Resource::DEPLOYMENTS, "wiki", "wiki", json!({"spec": {"replicas": 4}}));
     run("read pause", "pause-heal extend wiki --for 1h --yes", 0);
@@ -88,7 +96,8 @@ fn the_cronjob_runs_with_its_service_account(homelab: &Homelab) {
         lab.kubectl(&["create", "token", "gitops-checks"]),
         objects.last().unwrap().at("/spec/jobTemplate/spec/template/spec/containers/0"),
     );
-    homelab.gitops("pause-heal pause wiki --for 1s --yes").run().exits(0);
+    // On a busy machine it is over before it is confirmed, so the exit code may be either.
+    homelab.gitops("pause-heal pause wiki --for 5s --yes").run();
     wait_until("the pause has expired", || {
         homelab.gitops("pause-heal status").json().document.text("/data/pauses/0/state") == "expired"
     });
@@ -117,5 +126,7 @@ fn the_cronjob_runs_with_its_service_account(homelab: &Homelab) {
     job().exits(1).says("ovh-node-4");
     assert_eq!(homelab.gitops("pause-heal status").json().document["data"]["pauses"], json!([]));
     lab.delete(&Resource::NODES, "default", "ovh-node-4");
+    job().exits(1).says("pages.example.com");
+    homelab.gitops("upgrade-crds pages --yes").run().exits(0);
     lab.with_rollouts(|| wait_until("the Job passes", || job().code == Some(0)));
 }
