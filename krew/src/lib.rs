@@ -41,7 +41,9 @@ pub fn build(profile: Profile, target: Option<&str>) -> Result<PathBuf> {
     cargo
         .args((profile == Profile::Release).then_some("--release"))
         .args(target.map(|target| format!("--target={target}")));
-    cargo.args(binaries()?.iter().map(|name| format!("--bin={name}")));
+    // With the whole workspace's features, a debug build shares the tests' crates. A release takes only its own.
+    let selector = if profile == Profile::Release { "--package" } else { "--bin" };
+    cargo.args(binaries()?.iter().map(|name| format!("{selector}={name}")));
     // Build scripts watch these, so inheriting the outer cargo's would rebuild their crates each time.
     for (name, _) in std::env::vars_os() {
         if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {

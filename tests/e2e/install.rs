@@ -33,6 +33,12 @@ fn krew_installs_the_archive_and_every_plugin_runs_from_it() {
                 .contains(&format!("Usage: kubectl gitops {plugin}"))
         );
     }
+    for topic in ["link", "completion", "audit impact"] {
+        assert!(
+            output_of(&mut kubectl(&format!("gitops help {topic}")))
+                .contains(&format!("Usage: kubectl gitops {topic}"))
+        );
+    }
     let repository = example::publish(&lab);
     example::join_nodes(&lab, str::to_owned);
     lab.apply_object(&application("wiki", "default", &repository.url, "services/wiki", "wiki"));
@@ -72,6 +78,8 @@ fn krew_installs_the_archive_and_every_plugin_runs_from_it() {
         ("audit explain stale", "stale-checkout"),
         ("audit impact --if-d", "--if-deleted"),
         ("audit --context l", "lab"),
+        ("audit --context=l", "lab"),
+        ("--context l", "lab"),
     ] {
         assert_eq!(output_of(&mut kubectl(&format!("__complete gitops {typed}"))), format!("{offered}\n:4"));
     }

@@ -128,7 +128,10 @@ impl Audit {
     fn argocd(&self, flags: &ClusterFlags, workspace: &Workspace) -> Result<ArgoCd> {
         let connector = Connector::new(flags)?;
         connector.home().map_err(|error| match self.has_repository(workspace) {
-            true => error.hint("check --context, or add --no-cluster to read only the repository"),
+            true => {
+                let own = error.hint.clone().unwrap_or_else(|| "check --context".into());
+                error.hint(format!("{own}\nto read only the repository, add --no-cluster"))
+            }
             false => error,
         })?;
         ArgoCd::find(&connector)

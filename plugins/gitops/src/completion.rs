@@ -47,22 +47,35 @@ end
 complete -c kubectl-gitops -c argocd-gitops -f -a '(__kubectl_gitops)'
 "#;
 
+const HELP: &str = "\
+Print completion for kubectl-gitops and argocd-gitops
+
+Usage: kubectl gitops completion SHELL
+
+To load it:
+  bash, zsh  source <(kubectl gitops completion bash)
+  fish       kubectl gitops completion fish | source
+
+To complete `kubectl gitops` itself, run `kubectl gitops link`.
+";
+
 pub fn script(arguments: &[OsString]) -> Result<&'static str, String> {
     match arguments {
         [shell] if shell == "bash" => Ok(BASH),
         [shell] if shell == "zsh" => Ok(ZSH),
         [shell] if shell == "fish" => Ok(FISH),
-        _ => {
-            Err("name a shell: bash, zsh or fish\nhint: to complete `kubectl gitops` itself, run `kubectl gitops link`"
-                .into())
-        }
+        [.., flag] if flag == "-h" || flag == "--help" => Ok(HELP),
+        _ => Err("name a shell: bash, zsh or fish\nhint: kubectl gitops completion --help".into()),
     }
 }
 
 /// The last of the words is the one being typed.
 pub fn answer(spelling: &str, mut words: Vec<OsString>) -> Result<ExitCode, String> {
     let typing = words.pop().unwrap_or_default();
-    let names: Vec<&str> = match crate::procedure_position(&words).map(|position| words.remove(position)) {
+    let is_flag = crate::awaits_value(&words) || typing.as_encoded_bytes().starts_with(b"-");
+    // Every plugin knows the flags that may come before its name.
+    let named = crate::procedure_position(&words).map(|position| words.remove(position));
+    let names: Vec<&str> = match named.or_else(|| is_flag.then(|| "audit".into())) {
         None => PROCEDURES.iter().map(|procedure| procedure.name).chain(["link", "completion"]).collect(),
         Some(word) if word == "completion" => vec!["bash", "zsh", "fish"],
         Some(word) => match PROCEDURES.iter().find(|procedure| word == procedure.name) {

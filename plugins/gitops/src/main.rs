@@ -33,14 +33,18 @@ fn main() -> ExitCode {
 }
 
 fn launch(spelling: &str, mut arguments: Vec<OsString>) -> Result<ExitCode, String> {
+    // `help audit impact` is `audit impact --help`.
+    if arguments.len() > 1 && ["help", "--help", "-h"].iter().any(|word| arguments[0] == *word) {
+        arguments.remove(0);
+        arguments.insert(arguments.iter().position(|word| word == "--").unwrap_or(arguments.len()), "--help".into());
+    }
     let first = arguments.first().map(|word| word.to_string_lossy().into_owned());
     match first.as_deref() {
         None if std::io::stdin().is_terminal() && std::io::stderr().is_terminal() => return menu(spelling),
         Some(completion::REQUEST) => return completion::answer(spelling, arguments.split_off(1)),
         Some("completion") => return completion::script(&arguments[1..]).map(print),
         Some("link") => return link::run(&arguments[1..]).map(|said| print(&said)),
-        Some("help") if arguments.len() > 1 => arguments[0] = "--help".into(),
-        None | Some("help" | "--help" | "-h") if arguments.len() <= 1 => return Ok(print(&help(spelling))),
+        None | Some("help" | "--help" | "-h") => return Ok(print(&help(spelling))),
         Some("--version" | "-V" | "version") => {
             return Ok(print(concat!("kubectl-gitops ", env!("CARGO_PKG_VERSION"), "\n")));
         }
@@ -75,13 +79,22 @@ fn launch(spelling: &str, mut arguments: Vec<OsString>) -> Result<ExitCode, Stri
 
 /// Flags may come first, as in `kubectl gitops --context prod audit apps`.
 fn procedure_position(arguments: &[OsString]) -> Option<usize> {
+    let is_procedure = |index: &usize| PROCEDURES.iter().any(|procedure| arguments[*index] == procedure.name);
+    let words = (0..arguments.len())
+        .take_while(|index| arguments[*index] != "--")
+        .filter(|index| !arguments[*index].as_encoded_bytes().starts_with(b"-"));
+    let free = words.clone().find(|index| !awaits_value(&arguments[..*index]));
+    // A plugin's own switch, such as `--detail`, is not known here to take no value.
+    let earlier = || words.clone().take_while(|index| Some(*index) != free).find(is_procedure);
+    free.filter(is_procedure).or_else(earlier).or(free)
+}
+
+/// Whether the last word is a flag that may take the next as its value.
+fn awaits_value(words: &[OsString]) -> bool {
     const SWITCHES: [&str; 8] = ["-y", "--yes", "--dry-run", "--offline", "--no-cluster", "--strict", "-h", "--help"];
-    let mut awaits_value = false;
-    arguments.iter().map(|word| word.to_string_lossy()).position(|word| {
-        let is_value = std::mem::take(&mut awaits_value);
-        let is_bare_flag = word.starts_with("--") && !word.contains('=') || word.starts_with('-') && word.len() == 2;
-        awaits_value = !is_value && is_bare_flag && !SWITCHES.contains(&&*word);
-        !is_value && !word.starts_with('-')
+    words.last().map(|word| word.to_string_lossy()).is_some_and(|word| {
+        (word.starts_with("--") && !word.contains('=') || word.starts_with('-') && word.len() == 2)
+            && !SWITCHES.contains(&&*word)
     })
 }
 
@@ -165,5 +178,7 @@ mod tests {
         assert_eq!(position("audit apps"), Some(0));
         assert_eq!(position("--context audit -y -ojson pause-heal status"), Some(4));
         assert_eq!(position("--context=prod -n argocd"), None);
+        assert_eq!(position("--allow-commands bootstrap plan"), Some(1));
+        assert_eq!(position("pause-hael pause audit"), Some(0));
     }
 }

@@ -33,11 +33,16 @@ pub(super) fn answer(mut command: Command, words: &[OsString]) -> ExitCode {
     let (typing, before) = words.split_last().map_or(("", &[][..]), |(last, before)| (last, before));
     let current = before.iter().find_map(|word| command.find_subcommand(word)).unwrap_or(&command);
     let is_named = |flag: &Arg, word: &str| spellings(flag).any(|spelling| spelling == word);
-    let awaiting_value = before
-        .last()
-        .and_then(|word| current.get_arguments().find(|flag| is_named(flag, word) && flag.get_action().takes_values()));
+    let taking_value =
+        |word: &str| current.get_arguments().find(|flag| is_named(flag, word) && flag.get_action().takes_values());
+    // After `--flag=`, kubectl's scripts want the bare value.
+    let attached = typing.split_once('=').and_then(|(flag, value)| Some((taking_value(flag)?, value)));
+    let typing = attached.map_or(typing, |(_, value)| value);
+    let awaiting_value = attached.map(|(flag, _)| flag).or_else(|| taking_value(before.last()?));
+    let is_a_childs = before.iter().any(|word| word == "--");
 
     let candidates: Vec<String> = match awaiting_value {
+        _ if is_a_childs => Vec::new(),
         Some(flag) => values(flag, &command, before),
         None if typing.starts_with('-') => {
             current.get_arguments().filter(|flag| !flag.is_hide_set()).flat_map(spellings).collect()
@@ -45,9 +50,10 @@ pub(super) fn answer(mut command: Command, words: &[OsString]) -> ExitCode {
         None if current.has_subcommands() => current.get_subcommands().map(|sub| sub.get_name().to_owned()).collect(),
         None => current.get_positionals().next().map(|argument| values(argument, &command, before)).unwrap_or_default(),
     };
-    let wants_path = awaiting_value.is_some_and(|flag| {
-        matches!(flag.get_value_hint(), ValueHint::AnyPath | ValueHint::DirPath | ValueHint::FilePath)
-    });
+    let wants_path = is_a_childs
+        || awaiting_value.is_some_and(|flag| {
+            matches!(flag.get_value_hint(), ValueHint::AnyPath | ValueHint::DirPath | ValueHint::FilePath)
+        });
     let mut lines: Vec<String> =
         candidates.iter().filter(|candidate| candidate.starts_with(typing)).map(|candidate| plain(candidate)).collect();
     lines.push(if wants_path { OFFER_FILES } else { OFFER_NO_FILES }.to_owned());

@@ -240,7 +240,7 @@ fn refused(request: &Request, status: http::StatusCode, refusal: &Value) -> Erro
                 .map(|cause| cause.text("/field"))
                 .filter(|field| !field.is_empty());
             let reason = if message.contains("immutable") { "field is immutable" } else { refusal.text("/reason") };
-            format!("{status}: {reason} {}", words::some(fields, 5)).trim_end().to_owned()
+            format!("{status}: {reason} {}", words::some(fields, 5)).trim_end_matches([':', ' ']).to_owned()
         }
         message => words::brief(message, 1500),
     };

@@ -121,8 +121,12 @@ impl Page {
                 Some("- ") => Tone::Bad,
                 _ => Tone::Plain,
             };
-            let text = line.trim_start();
-            self.item(format!("{indent}{}", &line[..line.len() - text.len()]), tone.of(text));
+            // The sign stands apart, so that a wrapped value does not read as an entry of its own.
+            let text = ["+ ", "- ", "~ "]
+                .iter()
+                .find_map(|sign| line.trim_start().strip_prefix(sign))
+                .unwrap_or(line.trim_start());
+            self.item(tone.of(format!("{indent}{}", &line[..line.len() - text.len()])), tone.of(text));
         }
         self
     }
@@ -204,6 +208,13 @@ mod tests {
         let mut page = Page::default();
         page.say("reason: \x1b[2Jgone\nfake line");
         assert_eq!(page.render(false, None), "reason: \\u{1b}[2Jgone fake line\n");
+    }
+
+    #[test]
+    fn a_wrapped_line_of_a_diff_hangs_behind_its_sign() {
+        let mut page = Page::default();
+        page.details("  ", &["+ env: a value that is too long".into(), "+   indented: yes".into()]);
+        assert_eq!(page.render(false, Some(26)), "  + env: a value that is\n    too long\n  +   indented: yes\n");
     }
 
     #[test]

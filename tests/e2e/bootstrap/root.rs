@@ -183,7 +183,8 @@ fn settings_controllers_rights_and_credentials_are_reported_at_once() {
         &WORKLOAD.replace("NAME", "argocd-repo-server").replace("spec: {selector", "spec: {replicas: 0, selector"),
     );
     lab.grant("reader", "", json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list"]}]));
-    let refused = plan("--as reader")
+    let refused = bootstrap(&lab, &repository, "apply --yes --root root.yaml --as reader")
+        .json()
         .exits(1)
         .says("app.kubernetes.io/part-of=argocd")
         .says("asks for a login")

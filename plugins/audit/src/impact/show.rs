@@ -7,7 +7,7 @@ use gitops_shared::words;
 
 use super::walk::{Action, Change};
 
-/// Of each action in each cluster. Deleted data is always listed.
+/// Of each action in each cluster. Every deletion is listed.
 const MOST_ROWS: usize = 15;
 
 fn clusters(changes: &[Change]) -> impl Iterator<Item = &[Change]> {
@@ -17,7 +17,7 @@ fn clusters(changes: &[Change]) -> impl Iterator<Item = &[Change]> {
 /// The rows of one action to list, and how many are left out.
 fn actions(changes: &[Change]) -> impl Iterator<Item = (&[Change], usize)> {
     changes.chunk_by(|a, b| a.action == b.action).map(|alike| {
-        let listed = alike.iter().filter(|change| loses_data(change)).count().max(MOST_ROWS).min(alike.len());
+        let listed = if alike[0].action == Action::Deleted { alike.len() } else { MOST_ROWS.min(alike.len()) };
         (&alike[..listed], alike.len() - listed)
     })
 }

@@ -14,7 +14,7 @@ pub const RULE: Rule = Rule {
     reason: "Argo CD has no health check for Applications unless `argocd-cm` gives one. Without it a parent creates \
         its children two seconds apart, whether or not the earlier ones are ready. `ignoreResourceUpdates` is \
         no health check.",
-    fix: "add the health check to argocd-cm; `audit explain waves-do-not-wait` has it",
+    fix: "add a health check for Applications to argocd-cm, as in this rule's good example",
     bad: "\
 # apps/database.yaml
 kind: Application

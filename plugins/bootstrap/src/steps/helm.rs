@@ -107,6 +107,13 @@ impl Helm<'_> {
         {
             Err(error) if error.message.contains("release: not found") => Ok(None),
             other => other.map(Some).map_err(|error| {
+                let hint = error.message.contains("is forbidden").then(|| {
+                    format!(
+                        "Helm keeps a release in Secrets, so this takes the right to list them in {}",
+                        self.config.namespace
+                    )
+                });
+                let error = Error { hint: hint.or(error.hint.clone()), ..error };
                 error.context("cannot read the release").into_kind(ErrorKind::Unknown).id(super::secret::UNREADABLE)
             }),
         }

@@ -33,7 +33,7 @@ impl UpgradeStep<'_> {
             _ => format!(
                 "{todo} of {} {}",
                 count(self.plans.len(), "CRD"),
-                if self.options.compares_only { "not as the source has it" } else { "will change" }
+                if self.options.compares_only { "not as the source has it" } else { "to change" }
             ),
         };
         let mut has_objects_to_mend = false;
