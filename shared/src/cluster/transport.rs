@@ -204,8 +204,10 @@ impl Cluster {
         let is_lasting = ["failed to create typed", "request to convert CR", "failed to convert"]
             .iter()
             .any(|text| refusal.text("/message").contains(text));
+        // A cold cache asks for a second, and is usually ready in a tenth of it.
+        let is_warming_up = refusal.text("/message").contains("storage is (re)initializing");
         Err(match status.as_u16() {
-            429 | 500.. if !is_lasting => Failure::Transient(error, retry_after),
+            429 | 500.. if !is_lasting => Failure::Transient(error, retry_after.filter(|_| !is_warming_up)),
             _ => Failure::Final(error),
         })
     }
