@@ -103,7 +103,7 @@ pub fn pack(platform: Platform, built: &Path, out: &Path) -> Result<PathBuf> {
     if let Some(missing) = files.iter().find(|file| !file.is_file()) {
         bail!("{} is missing; build it first", missing.display());
     }
-    let mut archive = tar::Builder::new(GzEncoder::new(File::create(&path)?, Compression::default()));
+    let mut archive = tar::Builder::new(GzEncoder::new(File::create(&path)?, Compression::best()));
     archive.mode(tar::HeaderMode::Deterministic);
     // krew cannot unpack a sparse entry.
     archive.sparse(false);

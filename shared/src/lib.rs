@@ -38,3 +38,8 @@ pub mod yaml;
 
 pub use self::error::{Error, ErrorKind, NEWER_RELEASE_HINT, Result};
 pub use self::workspace::Workspace;
+
+/// The static Linux release is built with musl, whose own allocator makes threads queue for one lock.
+#[cfg(target_env = "musl")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
