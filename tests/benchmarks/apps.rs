@@ -73,6 +73,8 @@ fn fleet(count: usize) -> Repository {
             );
         }
     }
+    // Or git would pack these objects in the background, during the first runs.
+    repository.git(&["config", "gc.auto", "0"]);
     repository.commit("the fleet");
     repository
 }
