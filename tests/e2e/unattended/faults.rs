@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 
 use gitops_shared::cluster::Resource;
+use gitops_shared::object::Object;
 use gitops_shared::threads;
 use gitops_tests::plugins::Outcome;
 use gitops_tests::proxy::{Call, Fault, Proxy};
@@ -91,6 +92,22 @@ impl Homelab {
         );
         (outcome, proxy.calls())
     }
+
+    /// While its writes keep failing, the command names the cause. When each fails once, it finishes.
+    fn write_through_faults(&self, command: &str) -> Outcome {
+        threads::each(&[&LASTING[..], &[Fault::Status(403)]].concat(), |&fault| {
+            let (outcome, calls) = self
+                .through(&format!("{command} --yes --timeout 3s --request-timeout 2s"), move |calls| {
+                    calls.last()?.is_write().then_some(fault)
+                });
+            assert!(outcome.code != Some(0), "{command} with {fault:?} after {} requests: {outcome}", calls.len());
+            outcome.says(&cause_of(fault));
+        });
+        let (outcome, calls) =
+            self.lab.with_rollouts(|| self.through(&format!("{command} --yes --request-timeout 5s"), passing));
+        assert!(outcome.code == Some(0) && calls.iter().any(Call::is_write), "{command}: {outcome}");
+        outcome
+    }
 }
 
 /// The id and the subject of each result of one status.
@@ -150,20 +167,25 @@ fn every_command_finishes_or_fails_clearly() {
     assert!(wrong.concat().is_empty(), "{}", wrong.concat());
 
     for command in WRITERS {
-        threads::each(&[&LASTING[..], &[Fault::Status(403)]].concat(), |&fault| {
-            let (outcome, calls) = homelab
-                .through(&format!("{command} --yes --timeout 3s --request-timeout 2s"), move |calls| {
-                    calls.last()?.is_write().then_some(fault)
-                });
-            assert!(outcome.code != Some(0), "{command} with {fault:?} after {} requests: {outcome}", calls.len());
-            outcome.says(&cause_of(fault));
-        });
-        let (outcome, calls) =
-            lab.with_rollouts(|| homelab.through(&format!("{command} --yes --request-timeout 5s"), passing));
-        assert!(outcome.code == Some(0) && calls.iter().any(Call::is_write), "{command}: {outcome}");
+        homelab.write_through_faults(command);
     }
     for command in ["bootstrap verify --only ingress-settings", "upgrade-crds pages --check"] {
         homelab.gitops(command).run().exits(0);
     }
-    assert_eq!(homelab.gitops("pause-heal status").json().exits(0).ids("pass"), [("pause", "wiki")]);
+
+    lab.apply("{apiVersion: example.com/v1, kind: Page, metadata: {name: home, namespace: default}}");
+    let stored_versions = || lab.kubectl(&["get", "crd", "pages.example.com", "-o=jsonpath={.status.storedVersions}"]);
+    homelab.ship_crd(&["v1", "v2"]);
+    let upgraded = homelab.write_through_faults("upgrade-crds pages --migrate-storage");
+    assert_eq!(stored_versions(), r#"["v2"]"#);
+    let backup = upgraded.document.text("/data/backups/0");
+    // Each proxy has an address of its own.
+    homelab.write_through_faults(&format!("upgrade-crds --restore {backup} --migrate-storage --allow other-cluster"));
+    assert_eq!(stored_versions(), r#"["v1"]"#);
+    lab.kubectl(&["get", "page", "home", "--namespace", "default"]);
+
+    homelab.let_a_pause_expire("gitea");
+    homelab.write_through_faults("pause-heal resume --expired");
+    let status = homelab.gitops("pause-heal status").json().exits(0);
+    assert_eq!((status.ids("pass"), status.document.list("/data/pauses").len()), (vec![("pause", "wiki")], 1));
 }

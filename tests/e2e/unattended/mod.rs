@@ -4,10 +4,12 @@
 mod faults;
 mod roles;
 
+use gitops_shared::object::Object;
 use gitops_tests::example;
 use gitops_tests::git::Repository;
 use gitops_tests::lab::{ArgoCd, Lab, Version, application};
 use gitops_tests::plugins::Gitops;
+use gitops_tests::wait_until;
 use serde_json::json;
 
 struct Homelab {
@@ -40,6 +42,15 @@ impl Homelab {
         }});
         self.repository.write_object("charts/pages/crds/pages.yaml", &crd);
         self.repository.push("ship the CRD");
+    }
+
+    fn let_a_pause_expire(&self, app: &str) {
+        // On a busy machine it is over before it is confirmed, so the exit code may be either.
+        self.gitops(&format!("pause-heal pause {app} --for 5s --yes")).run();
+        wait_until("the pause has expired", || {
+            let status = self.gitops("pause-heal status").json();
+            status.document.list("/data/pauses").iter().any(|pause| pause["state"] == "expired")
+        });
     }
 
     fn gitops(&self, arguments: &str) -> Gitops {

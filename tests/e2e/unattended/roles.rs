@@ -96,11 +96,7 @@ fn the_cronjob_runs_with_its_service_account(homelab: &Homelab) {
         lab.kubectl(&["create", "token", "gitops-checks"]),
         objects.last().unwrap().at("/spec/jobTemplate/spec/template/spec/containers/0"),
     );
-    // On a busy machine it is over before it is confirmed, so the exit code may be either.
-    homelab.gitops("pause-heal pause wiki --for 5s --yes").run();
-    wait_until("the pause has expired", || {
-        homelab.gitops("pause-heal status").json().document.text("/data/pauses/0/state") == "expired"
-    });
+    homelab.let_a_pause_expire("wiki");
     let job = || {
         let (home, mut pod) = (tempfile::tempdir().unwrap(), lab.command("unshare"));
         let path = format!(
