@@ -50,6 +50,7 @@ pub fn run(flags: &Bootstrap, is_offline: bool, ui: Ui, report: &mut Report) -> 
         .ok_or_else(|| Error::usage("--config must name a file in an existing folder of the checkout"))?;
     let up = "../".repeat(folder.split('/').filter(|part| !part.is_empty()).count());
     let written = |file: &str| quoted(&format!("{up}{}", if file.is_empty() { "." } else { file }));
+    inventory::check_checkout_is_known(&inventory, &checkout, &tree).map_err(Error::into_usage)?;
     let loose = inventory::loose(&[&inventory], &renderer, &checkout, &tree, &BTreeSet::new());
     let by_hand: Vec<_> = loose.iter().flat_map(|loose| loose.manifests.clone()).collect();
     let secrets = inventory::missing_secrets(&inventory, &workspace.config, &by_hand);

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::Inventory;
-use crate::argocd::{AppKind, glob};
+use crate::argocd::{AppKind, AppSpec, glob};
 use crate::config::{Config, StepKind};
-use crate::object::Object;
+use crate::object::{Object, typed};
 use crate::render::{Manifest, Renderer, files_needed_by, kustomization_in};
-use crate::repo::{Checkout, Tree, file_name, is_manifest_file, is_shelved, join, parent};
+use crate::repo::{Checkout, HOW_TO_GIVE_A_CLONE, Tree, file_name, is_manifest_file, is_shelved, join, parent};
+use crate::{Error, Result};
 
 /// What one `kubectl apply` would take.
 pub struct Loose {
@@ -55,6 +56,28 @@ pub fn in_runbook(config: &Config, checkout: &Checkout, tree: &Tree) -> BTreeSet
         }
     }
     files
+}
+
+/// In a fork or a mirror no app names the checkout, so all of it would look loose.
+pub fn check_checkout_is_known(inventory: &Inventory, checkout: &Checkout, tree: &Tree) -> Result<()> {
+    let mut unread = None;
+    for node in &inventory.nodes {
+        let template: AppSpec = typed(node.manifest.object.at("/spec/template/spec")).unwrap_or_default();
+        let sources = node.spec.as_ref().unwrap_or(&template).sources().into_owned();
+        for source in sources.into_iter().filter(|source| !source.repo_url.contains("{{")) {
+            if checkout.is_of(&source.repo_url) {
+                return Ok(());
+            }
+            let folder = join("", &source.path).filter(|folder| !folder.is_empty() && tree.has_folder(folder));
+            if let Some(folder) = folder.filter(|_| !node.rendered.is_complete()) {
+                unread.get_or_insert((folder, source.repo_url));
+            }
+        }
+    }
+    let Some((folder, url)) = unread else { return Ok(()) };
+    let message =
+        format!("cannot tell what is applied: {folder} is read from {url}, which is no remote of this checkout");
+    Err(Error::skipped(message).hint(HOW_TO_GIVE_A_CLONE))
 }
 
 /// Where an app or a set could not be evaluated, whatever it might read counts as read.

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 pub use self::catalog::{Catalog, KnownApp};
-pub use self::loose::{Loose, in_runbook, loose};
+pub use self::loose::{Loose, check_checkout_is_known, in_runbook, loose};
 pub use self::roots::{RootSource, Roots};
 pub use self::secrets::{MissingSecret, missing_secrets};
 use crate::argocd::generators::{self, MOST_APPS, PatternUse};

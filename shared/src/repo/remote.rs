@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 
+use super::HOW_TO_GIVE_A_CLONE;
 use super::git::{Git, operand};
 use crate::versions::Range;
 use crate::{Error, ErrorKind, Result, folders, words};
@@ -153,7 +154,7 @@ impl Remote {
         let first_sentence = error.message.trim_start_matches("fatal: ").split(" fatal: ").next().unwrap_or_default();
         Error { message: format!("cannot read {}: {}", self.url, words::brief(first_sentence, 200)), ..error }
             .into_kind(ErrorKind::Unknown)
-            .hint("check your git credentials for it, or give a clone with --checkout DIR")
+            .hint(format!("check your git credentials for it, or {HOW_TO_GIVE_A_CLONE}"))
     }
 
     fn no_such_revision(&self, revision: &str) -> Error {

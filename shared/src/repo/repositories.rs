@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::git::{Git, operand};
 use super::remote::{Refs, Remote, is_commit_id};
-use super::{Checkout, Standing, Tree};
+use super::{Checkout, HOW_TO_GIVE_A_CLONE, Standing, Tree};
 use crate::argocd::repository_key;
 use crate::memo::Memo;
 use crate::{Error, Result};
@@ -136,7 +136,7 @@ impl Repositories {
             return Err(match named {
                 Some(_) => Error::skipped(format!("revision {revision} of {repo_url} needs the network")),
                 None => Error::skipped(format!("{repo_url} is not checked out, and fetching it needs the network"))
-                    .hint("give a clone with --checkout DIR"),
+                    .hint(HOW_TO_GIVE_A_CLONE),
             });
         }
         self.remotes.get(repository_key(repo_url), || match named {

@@ -38,6 +38,27 @@ fn the_example_repository_raises_nothing() {
 }
 
 #[test]
+fn a_fork_is_not_called_unmanaged_and_is_read_once_it_has_the_remote() {
+    let repository = example::publish(Lab::bare());
+    let original = audit(&repository, "--offline").json().exits(0);
+    repository.git(&["remote", "set-url", "origin", "https://git.example.com/fork.git"]);
+    let fork =
+        audit(&repository, "--offline").json().exits(0).says("no remote of this checkout").says("git remote add");
+    assert_eq!(fork.ids("warn"), []);
+    assert!(fork.ids("skip").iter().any(|(id, _)| *id == "unmanaged-manifest"), "{fork}");
+    assert!(fork.ids("pass").iter().all(|(id, _)| *id != "unmanaged-manifest"), "{fork}");
+    let init = || Gitops::new("bootstrap init --offline --config new.yaml").in_folder(&repository.checkout).run();
+    init().exits(2).says("no remote of this checkout");
+    assert!(!repository.checkout.join("new.yaml").exists());
+
+    repository.git(&["remote", "add", "upstream", &repository.url]);
+    let known = audit(&repository, "--offline").json().exits(0);
+    assert_eq!((known.ids("warn"), known.ids("pass")), (original.ids("warn"), original.ids("pass")));
+    init().exits(0);
+    assert!(repository.read("new.yaml").contains("root-app.yaml"));
+}
+
+#[test]
 fn a_finding_has_its_place_snippet_and_fix_and_repeats_are_grouped() {
     let repository = broken();
     let outcome = audit(&repository, "--offline").json().exits(1);

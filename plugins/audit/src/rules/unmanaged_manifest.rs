@@ -1,6 +1,6 @@
 use gitops_shared::object::Object;
 use gitops_shared::report::{Finding, Place};
-use gitops_shared::{Result, words};
+use gitops_shared::{Result, inventory, words};
 
 use super::{Check, Level, Rule};
 use crate::facts::Declared;
@@ -28,6 +28,11 @@ bootstrap:
 };
 
 fn check(facts: &Declared) -> Result<Vec<Finding>> {
+    if let Some(checkout) = facts.workspace.checkout()
+        && let Err(doubt) = inventory::check_checkout_is_known(&facts.inventory, checkout, &*checkout.tree()?)
+    {
+        return Ok(vec![Finding::from_error(RULE.id, "", &doubt)]);
+    }
     // Nobody takes a library that is not in use, or what is marked as set aside, to be deployed.
     let is_spare = |part: &str| {
         ["base", "bases", "components"].contains(&part) || part.starts_with('_') || part.starts_with("example")
@@ -38,7 +43,7 @@ fn check(facts: &Declared) -> Result<Vec<Finding>> {
         .filter(|loose| loose.is_for_bootstrap() || !loose.path.split('/').any(is_spare))
         .collect();
     loose.sort_by_key(|loose| !loose.is_for_bootstrap());
-    let finding = |loose: &gitops_shared::inventory::Loose| {
+    let finding = |loose: &inventory::Loose| {
         let what = match loose.manifests.as_slice() {
             _ if loose.is_kustomization => "this kustomization".to_owned(),
             all => words::some(
