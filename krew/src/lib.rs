@@ -95,7 +95,7 @@ impl Platform {
 }
 
 /// Packs built binaries and the licence. krew refuses links, so the archive holds none.
-pub fn pack(platform: Platform, built: &Path, out: &Path) -> Result<PathBuf> {
+pub fn pack(platform: Platform, profile: Profile, built: &Path, out: &Path) -> Result<PathBuf> {
     fs::create_dir_all(out).with_context(|| format!("cannot create {}", out.display()))?;
     let path = out.join(platform.archive_name());
     let mut files: Vec<PathBuf> = binaries()?.iter().map(|name| built.join(platform.executable(name))).collect();
@@ -103,7 +103,12 @@ pub fn pack(platform: Platform, built: &Path, out: &Path) -> Result<PathBuf> {
     if let Some(missing) = files.iter().find(|file| !file.is_file()) {
         bail!("{} is missing; build it first", missing.display());
     }
-    let mut archive = tar::Builder::new(GzEncoder::new(File::create(&path)?, Compression::best()));
+    let effort = match profile {
+        Profile::Release => Compression::best(),
+        // Five times the bytes, and never shipped.
+        Profile::Debug => Compression::fast(),
+    };
+    let mut archive = tar::Builder::new(GzEncoder::new(File::create(&path)?, effort));
     archive.mode(tar::HeaderMode::Deterministic);
     // krew cannot unpack a sparse entry.
     archive.sparse(false);

@@ -29,7 +29,8 @@ fn main() -> Result<()> {
     }
     let platform = arguments.target.as_deref().map_or_else(Platform::host, Platform::of_target)?;
     let built = build(Profile::Release, arguments.target.as_deref())?;
-    let (archive, manifest) = (pack(platform, &built, &arguments.out)?, write_manifest(&arguments.out)?);
+    let (archive, manifest) =
+        (pack(platform, Profile::Release, &built, &arguments.out)?, write_manifest(&arguments.out)?);
     println!("Install with:\n  kubectl krew install --manifest {} --archive {}", manifest.display(), archive.display());
     Ok(())
 }

@@ -70,7 +70,7 @@ fn install(bench: &mut Bench) {
         &[Target::ratio("time", ours.seconds / kubectl.seconds, 0.1)],
     );
     let out = tempfile::tempdir().unwrap();
-    let archive = gitops_krew::pack(Platform::host().unwrap(), &bench.binaries, out.path()).unwrap();
+    let archive = gitops_krew::pack(Platform::host().unwrap(), Profile::Release, &bench.binaries, out.path()).unwrap();
     bench.row(
         "the release archive",
         ["", ""],

@@ -1,6 +1,6 @@
 //! Installing the archive with real krew, and what `link` and completion add.
 
-use gitops_krew::{Platform, binaries, pack, write_manifest};
+use gitops_krew::{Platform, Profile, binaries, pack, write_manifest};
 use gitops_tests::lab::{ArgoCd, Lab, Version, application, tools};
 use gitops_tests::{example, output_of, plugins};
 
@@ -8,7 +8,7 @@ use gitops_tests::{example, output_of, plugins};
 fn krew_installs_the_archive_and_every_plugin_runs_from_it() {
     // Plugins of argocd begin with its version 3.1.
     let (lab, home) = (Lab::start(Version::V3, ArgoCd::Idle), tempfile::tempdir().unwrap());
-    let archive = pack(Platform::host().unwrap(), plugins::folder(), home.path()).unwrap();
+    let archive = pack(Platform::host().unwrap(), Profile::Debug, plugins::folder(), home.path()).unwrap();
     let manifest = write_manifest(home.path()).unwrap();
     let mut path = home.path().join(".krew/bin:").into_os_string();
     path.push(tools::path(lab.version));
