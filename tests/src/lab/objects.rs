@@ -1,5 +1,7 @@
 //! Reading and writing a lab's objects, and playing the kubelet's part.
 
+use std::time::{Duration, Instant};
+
 use gitops_shared::argocd::{Application, REFRESH_ANNOTATION};
 use gitops_shared::cluster::{Patch, Query, Resource, Write};
 use gitops_shared::object::{Object, typed};
@@ -117,14 +119,20 @@ impl Lab {
 
     /// Makes Argo CD read git now, as a webhook would, and waits until it has.
     pub fn refresh(&self, name: &str) {
-        self.edit(
-            &Resource::APPLICATIONS,
-            "argocd",
-            name,
-            json!({"metadata": {"annotations": {REFRESH_ANNOTATION: "normal"}}}),
-        );
+        let annotate = |value: Option<&str>| {
+            let patch = json!({"metadata": {"annotations": {REFRESH_ANNOTATION: value}}});
+            self.edit(&Resource::APPLICATIONS, "argocd", name, patch);
+            Instant::now()
+        };
+        let mut asked = annotate(Some("normal"));
         wait_until(&format!("{name} is refreshed"), || {
-            !self.app(name).metadata.annotations.contains_key(REFRESH_ANNOTATION)
+            let is_pending = self.app(name).metadata.annotations.contains_key(REFRESH_ANNOTATION);
+            // A busy controller can leave a request unanswered, and writing the same value again is no event.
+            if is_pending && asked.elapsed() > Duration::from_secs(15) {
+                annotate(None);
+                asked = annotate(Some("normal"));
+            }
+            !is_pending
         });
     }
 
