@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::live_cluster::{Assumptions, DryRuns, Live};
 use super::reconfiguration::Reconfiguration;
 use super::{CLUSTER, Declared, Snapshot};
-use crate::argocd::{AppSpec, Settings, is_hook, rolls_out};
+use crate::argocd::{AppSpec, Settings, Source, is_hook, rolls_out};
 use crate::inventory::{KnownClusters, Node};
 use crate::object::{Object, ObjectId, set};
 use crate::render::Manifest;
@@ -179,6 +179,8 @@ impl<'a> Forecasting<'a> {
                 Some(app) => {
                     app.cascades = live.cascades;
                     app.unpruned = live.unpruned;
+                    app.drifted = live.drifted;
+                    app.is_at_rest = live.is_at_rest;
                     app.listed = if live.problem.is_none() { live.listed } else { None };
                 }
                 None => drop(apps.by_key.insert(key, live)),
@@ -383,6 +385,7 @@ fn declared_apps(declared: &Declared, key_of: impl Fn(&Node) -> AppKey, true_roo
         app.problem = node.rendered.gravest_problem().cloned();
         app.has_all_clusters = node.clusters.as_ref().is_some_and(KnownClusters::is_whole);
         app.is_rolled_out = declared.parent(node).is_some_and(|set| rolls_out(&set.manifest.object, settings));
+        app.gets_the_commit = gets_the_commit(declared, node);
         let server = node.spec.as_ref().map_or("", |spec| spec.destination.known_server());
         for manifest in &node.rendered.manifests {
             let object = &manifest.object;
@@ -398,4 +401,16 @@ fn declared_apps(declared: &Declared, key_of: impl Fn(&Node) -> AppKey, true_roo
         by_key.insert(key, app);
     }
     Apps { by_key, left_alone }
+}
+
+/// With `manifest-generate-paths`, Argo CD passes over a commit that changes none of those paths.
+fn gets_the_commit(declared: &Declared, node: &Node) -> bool {
+    let renderer = &declared.renderer;
+    let is_merge = renderer.focus.as_ref().is_some_and(|focus| !focus.changed.is_empty());
+    let is_choosy = node.manifest.object.annotation("argocd.argoproj.io/manifest-generate-paths").is_some();
+    let follows_the_branch = |source: &Source| {
+        let checkout = renderer.repositories.work_tree_of(&source.repo_url, &source.target_revision);
+        checkout.zip(renderer.repositories.checkouts.first()).is_some_and(|(one, first)| Arc::ptr_eq(one, first))
+    };
+    is_merge && !is_choosy && node.spec.as_ref().is_some_and(|spec| spec.sources().iter().any(follows_the_branch))
 }

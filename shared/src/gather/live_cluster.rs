@@ -102,6 +102,9 @@ impl<'a> Live<'a> {
         };
         state.objects = objects(|_| true);
         state.unpruned = objects(|listed| listed.requires_pruning && !listed.hook);
+        let drifted = objects(|listed| listed.is_out_of_sync() && !listed.requires_pruning && !listed.hook);
+        state.drifted = drifted.into_keys().collect();
+        state.is_at_rest = app.operation.is_none() && !app.last_sync_failed() && app.errors().next().is_none();
         if self.argocd.is_home(&app.spec.destination) {
             state.cluster = "in-cluster".to_owned();
         }

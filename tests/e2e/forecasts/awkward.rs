@@ -4,7 +4,8 @@ use gitops_tests::lab::Version;
 
 use super::case::Case;
 use super::generate::{
-    CRD, DEPLOYMENT, LARGER_DISK, NAMESPACE, NEW_PAGE, NEW_SELECTOR, SERVICE, SET, SITE, STATEFUL_SET,
+    CRD, DEPLOYMENT, HOTFIX, IGNORED_TEXT, LARGER_DISK, NAMESPACE, NEW_PAGE, NEW_SELECTOR, NO_SELF_HEAL, SERVICE, SET,
+    SITE, STATEFUL_SET,
 };
 
 pub const IN_PROJECT: [&str; 2] = [
@@ -32,6 +33,20 @@ pub fn cases(version: Version) -> Vec<(Case, &'static str)> {
         with_live(&format!("apps/project + {{spec: {{syncWindows: [{window}]}}}}"), case(&IN_PROJECT, &[NEW_PAGE]))
     };
     vec![
+        (with_live(HOTFIX, case(&[NO_SELF_HEAL], &[])), "changed ConfigMap note"),
+        (with_live(HOTFIX, case(&[IGNORED_TEXT], &[])), ""),
+        (
+            with_live(HOTFIX, case(&[IGNORED_TEXT], &["web/new + {kind: ConfigMap, metadata: {name: new}}"])),
+            "created ConfigMap new; changed ConfigMap note",
+        ),
+        (
+            with_live(
+                "undeclared + {kind: PersistentVolumeClaim, metadata: {name: left, labels: {app.kubernetes.io/instance: \
+                 ID-web}, annotations: {argocd.argoproj.io/tracking-id: 'ID-web:/PersistentVolumeClaim:ID/left'}}}",
+                case(&[NO_SELF_HEAL], &[]),
+            ),
+            "deleted PersistentVolumeClaim left",
+        ),
         (in_a_window("deny"), ""),
         (in_a_window("allow"), "changed ConfigMap page"),
         (

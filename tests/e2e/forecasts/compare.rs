@@ -81,7 +81,16 @@ impl Seen<'_> {
             // A sync that is refused may stop anywhere.
             let is_stuck =
                 |app: &str| refused.contains_key(app) || refusals_foreseen.contains_key(app) && self.was_broken(app);
-            let is_cut_short = actual.is_none() && change.is_some_and(|change| is_stuck(change.text("/app")));
+            let is_left_undone = actual.is_none() && change.is_some_and(|change| is_stuck(change.text("/app")));
+            let is_stuck_namespace = |(other, deletion): (&ObjectId, &&Value)| {
+                other.kind == "Namespace"
+                    && other.name == id.namespace
+                    && deletion["action"] == "deleted"
+                    && !happened.contains_key(other)
+                    && is_stuck(deletion.text("/app"))
+            };
+            let keeps_its_namespace = expected == Some("deleted") && foreseen.iter().any(is_stuck_namespace);
+            let is_cut_short = is_left_undone || keeps_its_namespace;
             let is_raced = change.is_some_and(is_raced);
             // Its marker changes, which is not looked at.
             let is_moved =

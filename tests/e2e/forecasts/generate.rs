@@ -24,6 +24,11 @@ pub const STATEFUL_SET: &str = "web/db + {apiVersion: apps/v1, kind: StatefulSet
 pub const LARGER_DISK: &str = "web/db + {spec: {replicas: 2, volumeClaimTemplates: [{metadata: {name: disk}, spec: \
     {accessModes: [ReadWriteOnce], resources: {requests: {storage: 2Gi}}}}]}}";
 pub const NEW_PAGE: &str = "web/page + {data: {text: new}}";
+pub const NO_SELF_HEAL: &str = "apps/web + {spec: {syncPolicy: {automated: {selfHeal: null}}}}";
+pub const IGNORED_TEXT: &str =
+    "apps/web + {spec: {ignoreDifferences: [{kind: ConfigMap, jsonPointers: [/data/text]}]}}";
+pub const HOTFIX: &str = "web/note + {data: {text: hotfix}}";
+const UNREAD_FILE: &str = "attic/page + {kind: ConfigMap, metadata: {name: page}}";
 
 const FINALIZERS: [&str; 2] =
     ["resources-finalizer.argocd.argoproj.io", "resources-finalizer.argocd.argoproj.io/background"];
@@ -80,6 +85,7 @@ pub fn case(seed: u64) -> Case {
     builder.add_stateful_set();
     builder.add_options();
     builder.add_neighbours();
+    builder.add_hotfix();
     builder.offer_changes_of_the_app();
     for _ in 0..builder.rng.usize(1..=3) {
         let index = builder.rng.usize(..builder.changes.len());
@@ -218,9 +224,9 @@ impl Builder {
         if self.one_in(3) {
             let particular = self.pick([
                 "apps/web + {spec: {syncPolicy: {automated: {prune: null}}}}",
-                "apps/web + {spec: {syncPolicy: {automated: {selfHeal: null}}}}",
+                NO_SELF_HEAL,
                 "apps/web + {metadata: {annotations: {@: Prune=false}}}",
-                "apps/web + {spec: {ignoreDifferences: [{kind: ConfigMap, jsonPointers: [/data/text]}]}}",
+                IGNORED_TEXT,
                 "web/data + {metadata: {annotations: {helm.sh/resource-policy: keep}}}",
                 "root + {spec: {syncPolicy: {automated: {prune: null}}}}",
             ]);
@@ -285,6 +291,17 @@ impl Builder {
                 self.offer(&["apps/set -"; 6]);
             }
         }
+    }
+
+    /// A live edit that self-heal leaves alone, or that the app ignores.
+    fn add_hotfix(&mut self) {
+        if !self.one_in(5) {
+            return;
+        }
+        let tolerance = self.pick([NO_SELF_HEAL, NO_SELF_HEAL, IGNORED_TEXT]);
+        self.given(tolerance);
+        self.case.live.push(HOTFIX.to_owned());
+        self.offer(&[UNREAD_FILE; 4]);
     }
 
     fn offer_changes_of_the_app(&mut self) {

@@ -3,12 +3,13 @@
 use gitops_fixtures::fragments;
 use gitops_shared::argocd::IN_CLUSTER;
 use gitops_shared::cluster::Resource;
+use gitops_shared::object::Object;
 use gitops_tests::lab::Version;
 use serde_json::json;
 
 use super::DEFAULT;
 use super::awkward::case;
-use super::generate::NEW_PAGE;
+use super::generate::{NEW_PAGE, SET, SITE};
 use super::observe::CLAIMS;
 use super::trial::Trial;
 
@@ -78,4 +79,25 @@ fn sources_that_were_edited_live_and_a_login_that_is_dropped_do_not_pass() {
         "stringData": {"url": url, "password": "a"},
     }));
     stage.forecast().exits(0);
+}
+
+#[test]
+fn a_rolling_sync_prunes_the_last_object_of_an_app_that_automation_would_spare() {
+    let rolling = "apps/set + {spec: {strategy: {type: RollingSync, rollingSync: {steps: [{matchExpressions: \
+        [{key: stage, operator: In, values: [all]}]}]}}, template: {metadata: {labels: {stage: all}}}}}";
+    let emptied = ["site/site -"];
+    let cases = [case(&[SET, SITE[0], rolling], &emptied), case(&[SET, SITE[0]], &emptied)];
+    let stage = Trial { version: Version::preferred(), settings: [DEFAULT; 2] }.set_up(&cases);
+    let has_site = |namespace: &str| stage.lab.get(&Resource::CONFIG_MAPS, namespace, "site").is_object();
+    gitops_tests::wait_until("the set has rolled out", || has_site("c0") && has_site("c0-b"));
+    stage.propose(&cases);
+    let forecast = stage.forecast();
+    let deletions = forecast.document.list("/data/changes").iter().filter(|change| change["action"] == "deleted");
+    let namespaces: Vec<&str> = deletions.map(|change| change.text("/namespace")).collect();
+    assert_eq!(namespaces, ["c0", "c0-b"]);
+    assert_eq!(forecast.ids("fail"), [("sync-refused", "c1-site-a"), ("sync-refused", "c1-site-b")]);
+
+    stage.merge();
+    gitops_tests::wait_until("the set has pruned", || !has_site("c0") && !has_site("c0-b"));
+    assert!(has_site("c1") && has_site("c1-b"));
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use gitops_shared::cluster::{Patch, Resource, Write};
+use gitops_shared::cluster::{Patch, Query, Resource, Write};
 use gitops_shared::object::{Object, ObjectId};
 use gitops_tests::lab::Lab;
 use gitops_tests::wait_until;
@@ -98,8 +98,8 @@ fn refresh(lab: &Lab, confirmed: &mut BTreeSet<String>, is_wanted: &dyn Fn(&Valu
         let mut asked = Instant::now();
         let mut looked = Instant::now();
         wait_until(&format!("Argo CD gets on with {before:?}: {message}"), || {
-            // Looking costs more than what is looked at.
-            if looked.elapsed() < Duration::from_secs(1) {
+            // Looking costs more than what is looked at, and the more so the more there is to do.
+            if looked.elapsed() < Duration::from_secs(if busy.len() > 20 { 3 } else { 1 }) {
                 return false;
             }
             busy = busy_ones(lab, confirmed);
@@ -119,7 +119,14 @@ fn busy_ones(lab: &Lab, confirmed: &mut BTreeSet<String>) -> Vec<Value> {
     play_the_storage_controllers(lab);
     lab.finish_rollouts();
     let kinds = [Resource::APPLICATIONS, Resource::APPLICATION_SETS, Resource::NAMESPACES];
-    let busy: Vec<Value> = kinds.iter().flat_map(|kind| lab.list(kind, "")).filter(is_busy).collect();
+    let list = |query: Query| -> Vec<Value> {
+        kinds.iter().flat_map(|kind| lab.cluster.list(kind, &query).unwrap()).filter(is_busy).collect()
+    };
+    // The server's cache is much cheaper to read, but may be behind, so it cannot tell that all is done.
+    let mut busy = list(Query::default().cached());
+    if busy.is_empty() {
+        busy = list(Query::default());
+    }
     for app in busy.iter().filter(|app| awaits_confirmation(app)) {
         // An approval counts only if it is later than what it approves.
         let patch = json!({"metadata": {"annotations": {APPROVAL: "2999-01-01T00:00:00Z", REFRESH: "normal"}}});

@@ -7,6 +7,7 @@
 pub mod kubelet;
 mod objects;
 mod processes;
+mod schema_cache;
 mod startup;
 pub mod tools;
 mod workloads;

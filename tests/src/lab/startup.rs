@@ -12,7 +12,9 @@ use gitops_shared::yaml;
 use serde_json::Value;
 
 use super::processes::Processes;
-use super::{ArgoCd, COUNTED, Context, Lab, Version, Workloads, connect, tools, workloads, write_kubeconfig};
+use super::{
+    ArgoCd, COUNTED, Context, Lab, Version, Workloads, connect, schema_cache, tools, workloads, write_kubeconfig,
+};
 use crate::wait_until;
 
 pub(super) fn start(version: Version, argocd: ArgoCd, workloads: Workloads) -> Lab {
@@ -212,11 +214,15 @@ pub(super) fn start_controllers(lab: &mut Lab) {
     lab.processes
         .spawn("redis", redis_server.args(["--bind", "127.0.0.1", "--port", &redis.to_string(), "--save", ""]));
 
+    let cache = folder.join("argocd-cache");
+    schema_cache::fill(lab, &cache);
+
     let mut spawn = |name: &str, arguments: String| {
         // One binary holds every component. FAKE_IN_CLUSTER sends kubernetes.default.svc to KUBECONFIG.
         let mut command = lab.command("argocd");
         command
             .env("ARGOCD_BINARY_NAME", format!("argocd-{name}"))
+            .env("KUBECACHEDIR", &cache)
             .envs([("ARGOCD_FAKE_IN_CLUSTER", "true"), ("ARGOCD_GPG_ENABLED", "false")]);
         for (variable, path) in
             [("ARGOCD_TLS_DATA_PATH", "tls"), ("ARGOCD_SSH_DATA_PATH", "ssh"), ("ARGOCD_PLUGINSOCKFILEPATH", "plugins")]

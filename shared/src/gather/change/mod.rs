@@ -180,7 +180,9 @@ impl Round {
         }
         for (key, nodes) in specs.iter().filter(|(_, nodes)| nodes.iter().any(|node| node.rendered.is_passed_over())) {
             let is_on_all_sides = self.sides().all(|side| side.apps.by_key.contains_key(key));
-            if !is_on_all_sides || nodes.iter().any(|node| node.spec != nodes[0].spec) {
+            let states = self.before.apps.by_key.get(key).zip(self.after.apps.by_key.get(key));
+            let is_restless = states.is_some_and(|(old, new)| old.syncs_at_any_commit(new));
+            if !is_on_all_sides || is_restless || nodes.iter().any(|node| node.spec != nodes[0].spec) {
                 is_wider |= focus.want(&key.id.name);
             }
         }

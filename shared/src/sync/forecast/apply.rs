@@ -57,9 +57,7 @@ impl Forecaster<'_> {
         if changes.is_empty() && !is_reordered {
             return;
         }
-        let secrets = self.secrets_of(app, id);
-        let describe = |change: &drift::Change| change.masked(object, &secrets).to_string();
-        let mut fields: Vec<String> = changes.iter().take(20).map(describe).collect();
+        let mut fields = self.described(app, id, manifest, &changes);
         fields.extend(is_reordered.then(|| "~ the order of a list".to_owned()));
         self.forecast.record(ObjectChange { fields, ..ObjectChange::new(Action::Changed, app, id, manifest, when) });
         for claim in claims_lost_by_scaling(id, previous.object(), object) {
@@ -67,6 +65,18 @@ impl Forecaster<'_> {
         }
 
         self.try_write(app, id, previous, manifest, when);
+    }
+
+    /// The first few, without secret values.
+    pub(super) fn described(
+        &self,
+        app: &AppState,
+        id: &ObjectId,
+        manifest: &dyn Declaration,
+        changes: &[drift::Change],
+    ) -> Vec<String> {
+        let secrets = self.secrets_of(app, id);
+        changes.iter().take(20).map(|change| change.masked(manifest.object(), &secrets).to_string()).collect()
     }
 
     /// What follows if the API server does not take `manifest` in the place of `previous`.
@@ -171,12 +181,12 @@ impl Forecaster<'_> {
             && SyncStyle::of(spec, &self.with_live_options(app, id, previous, object)) == SyncStyle::ClientSide
     }
 
-    fn ignored(&self, app: &AppState, id: &ObjectId) -> Option<Ignored> {
+    pub(super) fn ignored(&self, app: &AppState, id: &ObjectId) -> Option<Ignored> {
         app.spec.as_ref().map(|spec| Ignored::of(spec, &self.controller.settings, id))
     }
 
     /// The differences that a sync does not apply either.
-    fn respected(&self, app: &AppState, id: &ObjectId) -> Option<Ignored> {
+    pub(super) fn respected(&self, app: &AppState, id: &ObjectId) -> Option<Ignored> {
         app.spec.as_ref().filter(|spec| spec.has_option(SyncOption::RespectIgnoreDifferences))?;
         self.ignored(app, id)
     }

@@ -15,6 +15,7 @@ mod stranded;
 #[cfg(test)]
 mod tests;
 mod tracking;
+mod undone;
 mod unmodelled;
 
 use std::collections::HashSet;
@@ -28,7 +29,7 @@ pub use self::outcome::{Action, Forecast, ObjectChange, Rescue};
 pub use self::state::{AppKey, AppState, Apps, Declaration, Objects, stand_in};
 pub use self::unmodelled::is_unmodelled;
 use super::Controller;
-use crate::argocd::{Project, RegisteredCluster, SetPolicy, is_never_applied};
+use crate::argocd::{AppSpec, Project, RegisteredCluster, SetPolicy, is_never_applied};
 use crate::object::ObjectId;
 use crate::{Error, ErrorKind, Finding, Result, Status, drift};
 
@@ -187,11 +188,20 @@ impl<'a> Forecaster<'a> {
         let is_released = self.is_released(old, new);
         let has_leftovers = has_removals || is_released || old.spec != new.spec && !old.unpruned.is_empty();
         let prunes = new.spec.as_ref().is_some_and(|spec| spec.prunes() || spec.automation().is_none());
-        let starts_a_sync = is_out_of_sync || is_unread || has_leftovers && prunes;
+        let is_restless = own_condition.is_none() && here.is_some_and(|old| old.syncs_at_any_commit(new));
+        let starts_a_sync = is_out_of_sync || is_unread || has_leftovers && prunes || is_restless;
         let when_applied = when.or((!starts_a_sync).then_some(AT_THE_NEXT_SYNC));
         self.apply_all(here, new, when_applied, when);
-        if is_out_of_sync || is_unread || has_leftovers || old.is_set() || old.spec != new.spec {
+        // Self-heal has pruned all that it may.
+        let prunes_late = is_restless && !old.spec.as_ref().is_some_and(AppSpec::self_heals);
+        if is_out_of_sync || is_unread || has_leftovers || prunes_late || old.is_set() || old.spec != new.spec {
             self.prune(old, new, when);
+        }
+        if is_restless {
+            self.forecast.restless.insert((new.key.installation, new.label.clone()));
+        }
+        if starts_a_sync && here.is_some() {
+            self.undo_live_edits(old, new, when);
         }
         let is_edited = |(id, manifest): (&ObjectId, &Arc<dyn Declaration>)| {
             old.objects.get(id).is_some_and(|previous| !previous.is_same_as(&**manifest))

@@ -145,6 +145,8 @@ pub struct Forecast {
     pub changes_a_scope: bool,
     /// Apps that sync for a value which differs in each render, by installation and label.
     pub(super) unstable: BTreeSet<(usize, String)>,
+    /// Apps that are OutOfSync already, and so sync at any commit.
+    pub(super) restless: BTreeSet<(usize, String)>,
 }
 
 impl Forecast {
@@ -176,6 +178,7 @@ impl Forecast {
             self.record(change);
         }
         self.unstable.extend(other.unstable);
+        self.restless.extend(other.restless);
         self.immutable.extend(other.immutable);
         self.shared.extend(other.shared);
         self.changes_a_scope |= other.changes_a_scope;
@@ -194,8 +197,8 @@ impl Forecast {
     /// The apps, by installation and label, that apply or prune anything. An orphan starts no sync.
     pub fn syncing(&self) -> BTreeSet<(usize, &String)> {
         let applied = self.changes.values().filter(|change| change.action != Action::Orphaned);
-        let unstable = self.unstable.iter().map(|(installation, app)| (*installation, app));
-        applied.map(|change| (change.installation, &change.app)).chain(unstable).collect()
+        let unchanged = self.unstable.union(&self.restless).map(|(installation, app)| (*installation, app));
+        applied.map(|change| (change.installation, &change.app)).chain(unchanged).collect()
     }
 
     /// A test for the apps of which any object is listed.

@@ -17,10 +17,7 @@ impl Forecaster<'_> {
         let Some(spec) = &new.spec else { return };
         for (id, manifest) in &new.objects {
             let Some(previous) = old.objects.get(id) else { continue };
-            let is_applied = !previous.is_same_as(&**manifest)
-                || !spec.has_option(SyncOption::ApplyOutOfSyncOnly)
-                || self.marks_anew(manifest.object());
-            if !is_applied || is_never_applied(manifest.object()) {
+            if !self.is_applied(old, spec, id, &**manifest) || is_never_applied(manifest.object()) {
                 continue;
             }
             // Each live object costs a request, so in a large app only those that matter most are read.
@@ -50,6 +47,14 @@ impl Forecaster<'_> {
                 self.delete(new, &id, &**hook, &Cause::Hook, when);
             }
         }
+    }
+
+    /// Whether a sync of its app under `spec` writes an object.
+    pub(super) fn is_applied(&self, old: &AppState, spec: &AppSpec, id: &ObjectId, manifest: &dyn Declaration) -> bool {
+        !spec.has_option(SyncOption::ApplyOutOfSyncOnly)
+            || old.objects.get(id).is_none_or(|previous| !previous.is_same_as(manifest))
+            || old.drifted.contains(id)
+            || self.marks_anew(manifest.object())
     }
 
     /// A replace takes off the live object what only it has, a protection too.

@@ -82,6 +82,12 @@ pub struct AppState {
     pub listed: Option<Objects>,
     /// What has left git already, and waits in the cluster to be pruned.
     pub unpruned: Objects,
+    /// What the cluster lists as OutOfSync, apart from that.
+    pub drifted: BTreeSet<ObjectId>,
+    /// The cluster shows no sync that is under way or has failed, and no error.
+    pub is_at_rest: bool,
+    /// It follows the branch that the change is merged into, and looks at each commit.
+    pub gets_the_commit: bool,
     /// Why `objects` may be incomplete.
     pub problem: Option<Error>,
 }
@@ -103,6 +109,9 @@ impl AppState {
             is_rolled_out: false,
             listed: None,
             unpruned: Objects::new(),
+            drifted: BTreeSet::new(),
+            is_at_rest: false,
+            gets_the_commit: false,
             problem: None,
         }
     }
