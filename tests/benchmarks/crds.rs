@@ -79,7 +79,10 @@ pub fn upgrade(bench: &mut Bench) {
             &format!("`upgrade-crds --check`, up to date, {size}"),
             &check,
             Some(("`diff`", &diff)),
-            &[Target::ratio("time", check.seconds / diff.seconds, 0.3)],
+            &[
+                Target::ratio("time", check.seconds / diff.seconds, 0.3),
+                Target::ratio("memory", check.mib / diff.mib, 1.0),
+            ],
         );
     }
 }

@@ -9,3 +9,4 @@ mod log;
 mod manual;
 mod onboarding;
 mod prompts;
+mod removing;

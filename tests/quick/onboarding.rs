@@ -18,7 +18,7 @@ fn gaps(outcome: &Outcome, status: &str) -> Vec<String> {
         .collect()
 }
 
-fn offline(repository: &Repository, arguments: &str) -> Gitops {
+pub fn offline(repository: &Repository, arguments: &str) -> Gitops {
     Gitops::new(&format!("onboard-node {arguments} --offline"))
         .in_folder(&repository.checkout)
         .env("GIT_AUTHOR_NAME", "lab")
@@ -45,79 +45,6 @@ fn ci_finds_a_half_onboarded_node_with_and_without_a_written_checklist() {
     repository.write("gitops.yaml", after.replace("nodes:\n", "nodes:\n  learn: false\n"));
     repository.write("catalog.yaml", format!("{catalog}  - name: ovh-node-7\n"));
     assert_eq!(gaps(&offline(&repository, "check").json().exits(1), "fail"), expected);
-}
-
-#[test]
-fn remove_undoes_add_byte_for_byte() {
-    let files = [
-        "\u{feff}# Größe\r\nhosts:\r\n  - name: db-1 # first\r\n    site: a\r\n  - name: db-2\r\n    site: a",
-        "all: [db-1,db-2 ]\nby-name: {db-1: {}, db-2: {}}\n",
-        "all: [\n  db-1,\n  db-2\n]\n",
-        "---\nkind: Probe\nmetadata: {name: db-1}\n---\nkind: Probe\nmetadata: {name: db-2}\n---\n# the rest\nkind: Other\n",
-        "kind: Probe\nmetadata: {name: db-1}\n---\nkind: Probe\nmetadata: {name: db-2}",
-    ];
-    let repository = Repository::default();
-    for (number, text) in files.iter().enumerate() {
-        repository.write(&format!("lists/{number}.yaml"), text);
-    }
-    for node in ["db-1", "db-2"] {
-        repository.write(&format!("nodes/{node}/boot.conf"), format!("host={node}\n"));
-    }
-    repository.commit("hosts");
-    let homelab = example::publish_without_lab();
-    let cases = [(&repository, "db-3", "--keep site", 6), (&homelab, "ovh-node-4", "--set address=192.0.2.4", 3)];
-    for (repository, node, flags, changed) in cases {
-        offline(repository, &format!("add {node} --yes {flags}")).run().exits(0);
-        assert_eq!(repository.git(&["status", "--porcelain"]).lines().count(), changed);
-        offline(repository, &format!("remove {node} --yes"))
-            .run()
-            .exits(0)
-            .says("what was not committed is in")
-            .says("drain");
-        assert_eq!(repository.git(&["status", "--porcelain"]), "");
-    }
-    assert!(!repository.checkout.join("nodes/db-3").exists());
-}
-
-#[test]
-fn remove_leaves_a_file_that_only_shares_the_nodes_name() {
-    let repository = example::publish_without_lab();
-    repository.write("media/ovh-node-1/notes.yaml", "a: b\n");
-    repository.commit("Add notes");
-    offline(&repository, "remove ovh-node-1 --yes").run().exits(0).says("is left as it is");
-    assert!(!repository.checkout.join("values/nodes/ovh-node-1.yaml").exists());
-    assert_eq!(repository.read("media/ovh-node-1/notes.yaml"), "a: b\n");
-}
-
-#[test]
-fn remove_refuses_to_delete_or_strand_data_and_leaves_what_pins_a_workload() {
-    let repository = example::publish_without_lab();
-    let claim = "apiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {name: {{ .Release.Name }}}\n";
-    repository.write("charts/node-monitor/templates/claim.yaml", claim);
-    let on_it = json!({"nodeSelectorTerms": [{"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": ["ovh-node-1"]}]}]});
-    let volume = json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "disk"}, "spec": {"nodeAffinity": {"required": on_it}}});
-    repository.write_object("platform/storage/disk.yaml", &volume);
-    let wiki = "services/wiki/wiki.yaml";
-    repository.write(
-        wiki,
-        repository.read(wiki).replace("      containers:", "      nodeName: ovh-node-1\n      containers:"),
-    );
-    repository.commit("Give the node data");
-
-    let refused =
-        offline(&repository, "remove ovh-node-1 --yes").json().exits(1).says("Application argocd/monitor-ovh-node-1");
-    assert_eq!(refused.ids("fail"), [("data-deleted", "monitoring/monitor-ovh-node-1"), ("data-stranded", "disk")]);
-    assert!(refused.ids("warn").contains(&("pinned", "Deployment wiki/wiki")), "{refused}");
-    assert_eq!(repository.git(&["status", "--porcelain"]), "");
-
-    offline(&repository, "remove ovh-node-1 --yes --commit --allow data-deleted --allow data-stranded:disk")
-        .run()
-        .exits(0);
-    let committed = repository.git(&["show", "--name-only", "--format=%s"]);
-    assert_eq!(
-        committed,
-        "Remove node ovh-node-1\n\napps/node-monitors.yaml\ncatalog.yaml\nvalues/nodes/ovh-node-1.yaml"
-    );
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use gitops_shared::argocd::{OptionValue, SyncOption};
-use gitops_shared::cluster::ArgoCd;
+use gitops_shared::cluster::{ArgoCd, Reader};
 use gitops_shared::drift::merge_patch;
 use gitops_shared::migration::{Item, Migration, Transfer};
 use gitops_shared::object::{Object, ObjectId};
@@ -34,9 +34,10 @@ pub fn read<'a>(argocd: &ArgoCd, migration: &'a Migration) -> Result<Vec<Guarded
     let transfers = migration.work.transfers.iter();
     let items: Vec<_> =
         transfers.flat_map(|transfer| transfer.objects.iter().map(move |item| (transfer, item))).collect();
+    let reader = Reader::default();
     let read = |&(transfer, item): &(&'a Transfer, &'a Item)| {
         let located = Located::find(argocd, &transfer.destination, item)?;
-        Ok(Guarded { transfer, item, live: located.read()?, located })
+        Ok(Guarded { transfer, item, live: reader.get(&located.cluster, &located.address)?, located })
     };
     threads::each(&items, read).into_iter().collect()
 }

@@ -247,6 +247,24 @@ mod tests {
     }
 
     #[test]
+    fn an_app_is_left_to_a_set_that_is_being_deleted_and_taken_from_one_that_stays() {
+        let next = |deleted_at: Value| {
+            let metadata = json!({"namespace": "argocd", "name": "fleet", "deletionTimestamp": deleted_at});
+            let set = json!({"metadata": metadata, "spec": {"syncPolicy": {"applicationsSync": "create-only"}}});
+            let parent = Some(Owner { kind: AppKind::ApplicationSet, name: named("fleet") });
+            let departure = Departure { owner: Owner::app(named("web")), parent, is_replaced: true };
+            let work = Work { departures: vec![departure], ..Work::default() };
+            let settings = Settings::default();
+            let apps = vec![typed(&app("web", "Service", &[])).unwrap()];
+            let sets = Reading::Read(vec![typed(&set).unwrap()]);
+            let live = LiveApps::new(apps, sets, settings.tracking("argocd"), None);
+            Landing { work: &work, live: &live, settings: &settings }.next()
+        };
+        assert_eq!(next(Value::Null), Next::Delete(Owner::app(named("web"))));
+        assert_eq!(next("2026-01-01T00:00:00Z".into()), Next::Wait("Application web to be deleted".into()));
+    }
+
+    #[test]
     fn objects_are_handed_over_only_once_the_old_app_is_gone_and_the_new_one_declares_them_all() {
         let root = |listed| app("root", "Application", listed);
         let web = app("web", "Service", &["a", "b"]);

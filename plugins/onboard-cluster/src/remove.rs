@@ -50,8 +50,11 @@ pub fn run(
 
 /// The apps that outlast the removal: those that name the cluster, and those that its Secret generates.
 fn still_there(name: &str, registered: Option<&RegisteredCluster>, losses: &Losses) -> Vec<Finding> {
-    let is_on_it =
-        |app: &&AppState| app.cluster == name || registered.is_some_and(|cluster| cluster.is_called(&app.cluster));
+    // `app.cluster` says in-cluster also for a registered cluster that has the URL of the current context.
+    let is_on_it = |app: &&AppState| {
+        let written = app.spec.as_ref().map_or("", |spec| spec.destination.cluster());
+        app.cluster == name || written == name || registered.is_some_and(|cluster| cluster.is_called(written))
+    };
     let apps = losses.apps.by_key.values().filter(|app| !app.is_set()).filter(is_on_it);
     let staying: Vec<&AppState> = apps.filter(|app| !losses.is_deleted(&app.key.id.object_id())).collect();
     let mut findings = Vec::new();

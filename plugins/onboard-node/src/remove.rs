@@ -9,6 +9,7 @@ use gitops_shared::onboard::Selection;
 use gitops_shared::onboarding::{self, Losses, RemoveOptions, RemoveStep, stranded};
 use gitops_shared::procedure::{Mode, Runner, Unattended};
 use gitops_shared::report::Report;
+use gitops_shared::sync::{Data, has_claims};
 use gitops_shared::ui::Ui;
 use gitops_shared::workload::pod_spec_pointer;
 use gitops_shared::{Finding, Reading, Result, Status};
@@ -76,11 +77,8 @@ fn tied_to(snapshot: &Snapshot, names: &[&str], losses: &Losses) -> Vec<Finding>
     let mut findings = Vec::new();
     for resource in [VOLUMES, Resource::DEPLOYMENTS, Resource::STATEFUL_SETS] {
         let narrow = |object: Value| {
-            let id = resource.named(object.namespace(), object.name()).id();
-            let mut object = object;
-            (object["apiVersion"], object["kind"]) =
-                (resource.api_version.as_ref().into(), resource.kind.as_ref().into());
-            is_tied(&object, names).then_some((id, object))
+            let object = resource.with_kind(object);
+            is_tied(&object, names).then(|| (object.id(), object))
         };
         match snapshot
             .connector()
@@ -98,8 +96,7 @@ fn tied_to(snapshot: &Snapshot, names: &[&str], losses: &Losses) -> Vec<Finding>
     for (id, object) in tied {
         let claim = object.at("/spec/claimRef");
         if !id.is("", "PersistentVolume") {
-            let message = "it can run on this node only, and its pods will be Pending without it";
-            findings.extend((!losses.is_deleted(&id)).then(|| Finding::new(Status::Warn, "pinned", &id, message)));
+            findings.extend((!losses.is_deleted(&id)).then(|| pinned(&id, &object)));
         } else if claim.is_object() {
             let user = format!("{}/{}", claim.text("/namespace"), claim.text("/name"));
             findings.push(stranded(&id, format!("lies on this node's disk, for the claim {user}")));
@@ -110,20 +107,51 @@ fn tied_to(snapshot: &Snapshot, names: &[&str], losses: &Losses) -> Vec<Finding>
     findings
 }
 
+/// A workload is often pinned because its volume is a folder of the node, which the volume need not say.
+fn pinned(id: &ObjectId, object: &Value) -> Finding {
+    let volumes = pod_spec_pointer(object).map_or(&[][..], |pointer| object.at(pointer).list("/volumes"));
+    let mounts_a_claim = volumes.iter().any(|volume| volume["persistentVolumeClaim"].is_object());
+    if mounts_a_claim || has_claims(object) || Data::of(object) == Some(Data::Database) {
+        return stranded(id, "may lie on this node, since it can run on no other");
+    }
+    Finding::new(Status::Warn, "pinned", id, "it can run on this node only, and its pods will be Pending without it")
+}
+
 fn is_tied(object: &Value, names: &[&str]) -> bool {
-    let is_it = |value: &Value| value.as_str().is_some_and(|text| names.contains(&text));
-    let admits_no_other = |term: &Value| {
-        let mut requirements = term.list("/matchExpressions").iter().chain(term.list("/matchFields"));
-        requirements.any(|requirement| requirement["operator"] == "In" && requirement.list("/values").iter().all(is_it))
+    match pod_spec_pointer(object) {
+        Some(pointer) => pins(object.at(pointer), names),
+        None if object.is("", "PersistentVolume") => {
+            admits_no_other(object.list("/spec/nodeAffinity/required/nodeSelectorTerms"), names)
+        }
+        None => Data::of(object) == Some(Data::Database) && pins_anywhere(&object["spec"], names),
+    }
+}
+
+/// Each operator has its own place for a Pod's fields.
+fn pins_anywhere(value: &Value, names: &[&str]) -> bool {
+    match value {
+        Value::Object(fields) => pins(value, names) || fields.values().any(|field| pins_anywhere(field, names)),
+        Value::Array(items) => items.iter().any(|item| pins_anywhere(item, names)),
+        _ => false,
+    }
+}
+
+fn pins(pod: &Value, names: &[&str]) -> bool {
+    const TERMS: &str = "/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms";
+    is_one_of(&pod["nodeName"], names)
+        || pod.entries("/nodeSelector").any(|(_, value)| is_one_of(value, names))
+        || [&pod["affinity"], pod].iter().any(|holder| admits_no_other(holder.list(TERMS), names))
+}
+
+fn admits_no_other(terms: &[Value], names: &[&str]) -> bool {
+    let names_only_it = |requirement: &Value| {
+        requirement["operator"] == "In" && requirement.list("/values").iter().all(|value| is_one_of(value, names))
     };
-    let is_required = |terms: &[Value]| !terms.is_empty() && terms.iter().all(admits_no_other);
-    let Some(pod) = pod_spec_pointer(object).map(|pointer| object.at(pointer)) else {
-        return object.is("", "PersistentVolume")
-            && is_required(object.list("/spec/nodeAffinity/required/nodeSelectorTerms"));
-    };
-    is_it(&pod["nodeName"])
-        || pod.entries("/nodeSelector").any(|(_, value)| is_it(value))
-        || is_required(
-            pod.list("/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms"),
-        )
+    let is_narrow =
+        |term: &Value| term.list("/matchExpressions").iter().chain(term.list("/matchFields")).any(names_only_it);
+    !terms.is_empty() && terms.iter().all(is_narrow)
+}
+
+fn is_one_of(value: &Value, names: &[&str]) -> bool {
+    value.as_str().is_some_and(|text| names.contains(&text))
 }

@@ -91,11 +91,7 @@ impl ArgoCd {
     pub fn components(&self) -> Result<Vec<Component>> {
         let mut components = Vec::new();
         for resource in [Resource::STATEFUL_SETS, Resource::DEPLOYMENTS] {
-            let component = |mut workload: Value| {
-                // Items of a list of a built-in kind do not name it.
-                workload["kind"] = resource.kind.as_ref().into();
-                Component::of(&workload)
-            };
+            let component = |workload: Value| Component::of(&resource.with_kind(workload));
             components.extend(self.cluster.list_map(&resource, &Query::in_namespace(&self.namespace), component)?);
         }
         components.sort_by_key(|component| component.role);

@@ -119,6 +119,17 @@ impl Cluster {
         })
     }
 
+    /// Of the first thousand objects, what `narrow` makes of each.
+    pub(super) fn first_page<U>(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        narrow: impl Fn(Value) -> Option<U>,
+    ) -> Result<Vec<U>> {
+        let request = list_request(resource, &Query::in_namespace(namespace), &[("limit", "1000")]);
+        Ok(self.send(&request, |body| ListPage::read(body, &narrow))?.items)
+    }
+
     /// Goes through a list a page at a time. If the server forgets the list half-way, it starts
     /// again with a new state.
     pub fn fold_pages<T: DeserializeOwned, U, S: Default>(

@@ -5,7 +5,9 @@ use std::fmt;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::object::ObjectId;
+use serde_json::Value;
+
+use crate::object::{ObjectId, set};
 
 const NOT_IN_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
 
@@ -55,6 +57,13 @@ impl Resource {
             plural: Cow::Borrowed(plural),
             namespaced,
         }
+    }
+
+    /// For an item of a list, which for a built-in kind does not name it.
+    pub fn with_kind(&self, mut item: Value) -> Value {
+        set(&mut item, &["apiVersion"], self.api_version.as_ref());
+        set(&mut item, &["kind"], self.kind.as_ref());
+        item
     }
 
     pub fn group(&self) -> &str {

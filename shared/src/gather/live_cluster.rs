@@ -13,7 +13,7 @@ use crate::argocd::{
     AppKind, AppSpec, Application, LiveApps, Owner, Project, RegisteredCluster, ResourceStatus, SyncOption, cascades,
     same_server,
 };
-use crate::cluster::{ArgoCd, Cluster, Patch, Resource, Write};
+use crate::cluster::{ArgoCd, Cluster, Patch, Reader, Resource, Write};
 use crate::drift::{Prediction, SyncStyle};
 use crate::object::{ObjectId, set, without_nulls};
 use crate::pause::{Restraint, without_guards_of_pauses};
@@ -38,6 +38,7 @@ pub(super) struct Live<'a> {
     argocd: &'a ArgoCd,
     apps: Arc<LiveApps>,
     dry_runs: DryRuns,
+    reader: Reader,
 }
 
 impl<'a> Live<'a> {
@@ -47,7 +48,7 @@ impl<'a> Live<'a> {
                 Detail::AllResources => snapshot.live().known()?.clone(),
                 Detail::Tree => snapshot.all_resources.get_or_init(|| argocd.live_apps().map(Arc::new)).clone()?,
             };
-            Ok(Self { assumptions: Assumptions::new(), snapshot, argocd, apps, dry_runs })
+            Ok(Self { assumptions: Assumptions::new(), snapshot, argocd, apps, dry_runs, reader: Reader::default() })
         })
     }
 
@@ -124,7 +125,7 @@ impl<'a> Live<'a> {
     fn objections(&self, cluster: &Cluster, spec: &AppSpec, id: &ObjectId, manifest: &Value) -> Result<DryRun> {
         let Some(address) = cluster.address_of(manifest, &id.namespace)? else { return Ok(DryRun::KindNotServed) };
         let mut objections = Objections::default();
-        if let Some(live) = cluster.get::<Value>(&address)? {
+        if let Some(live) = self.reader.get(cluster, &address)? {
             let style = SyncStyle::of(spec, manifest);
             let prediction = Prediction::local(&live, manifest, style, &self.apps.tracking)
                 .checked(cluster, &address, &live, style, false)?;
@@ -167,7 +168,8 @@ impl LiveCluster for Live<'_> {
         let cluster = self.cluster_of(app)?;
         let Some(resource) = cluster.resource(api_version, &id.kind)? else { return Ok(None) };
         // A pause only puts a deletion off.
-        let mut object = cluster.get(&resource.named(&id.namespace, &id.name))?.map(without_guards_of_pauses);
+        let mut object =
+            self.reader.get(&cluster, &resource.named(&id.namespace, &id.name))?.map(without_guards_of_pauses);
         if let Some((object, patch)) = object.as_mut().zip(self.assumptions.get(&(app.cluster.clone(), id.clone()))) {
             json_patch::merge(object, patch);
         }

@@ -151,8 +151,12 @@ impl Work {
         let label = |app: &AppName| app.short(argocd_namespace);
         let is_handed_over =
             |app: &AppName| self.transfers.iter().any(|other| other.from == *app && other.to.is_some());
+        let new_parent_of = |app: &AppName| {
+            let parent = self.arrivals.iter().find(|arrival| arrival.app == *app).and_then(|it| it.parent.as_ref());
+            parent.map_or("no parent".to_owned(), |parent| format!("{} {}", parent.kind.name(), label(&parent.name)))
+        };
         let of_transfer = |transfer: &Transfer| match &transfer.to {
-            Some(to) if *to == transfer.from => Some(format!("{} to another parent", label(to))),
+            Some(to) if *to == transfer.from => Some(format!("{} to {}", label(to), new_parent_of(to))),
             Some(to) => Some(format!("{} to {}", label(&transfer.from), label(to))),
             None if is_handed_over(&transfer.from) => None,
             None => Some(format!("the data of {}", label(&transfer.from))),

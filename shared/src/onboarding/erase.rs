@@ -17,7 +17,8 @@ pub struct Erasure {
 }
 
 impl Erasure {
-    pub fn of(fleet: &Fleet, member: &Member, checkout: &Checkout) -> Result<Self> {
+    /// `shared` gives files that stay although they are named after the member, each with an app that needs it.
+    pub fn of(fleet: &Fleet, member: &Member, checkout: &Checkout, shared: &BTreeMap<String, String>) -> Result<Self> {
         let name = &member.name;
         let checklist = Siblings::of(fleet).checklist(member, fleet.like());
         let is_required = |occurrence: &Occurrence| {
@@ -30,7 +31,7 @@ impl Erasure {
         for occurrence in member.occurrences.keys().filter(|occurrence| occurrence.is_file() && occurrence.is_listing())
         {
             let file = occurrence.spelled(name);
-            if is_common(occurrence) && fleet.names.members_in(&file).len() == 1 {
+            if is_common(occurrence) && !shared.contains_key(&file) && fleet.names.members_in(&file).len() == 1 {
                 let content =
                     if checkout.root.join(&file).is_symlink() { None } else { Some(checkout.read_bytes(&file)?) };
                 erasure.deleted.insert(file, content);
@@ -54,7 +55,10 @@ impl Erasure {
             if is_its_own {
                 by_file.entry(file).or_default().insert(occurrence);
             } else {
-                let message = format!("{file} names it too, in a way that add does not write, and is left as it is");
+                let message = match shared.get(&file) {
+                    Some(app) => format!("{file} has its name, but {app} reads it too, so it is left as it is"),
+                    None => format!("{file} names it too, in a way that add does not write, and is left as it is"),
+                };
                 erasure.tasks.push(Finding::new(Status::Warn, TASK, name, message).at(position.place(&file)));
             }
         }

@@ -1,7 +1,10 @@
 //! What Argo CD would delete or leave behind, once a member's files and entries are gone.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::sync::Arc;
+
+use serde_json::json;
 
 use super::erase::Erasure;
 use crate::Result;
@@ -9,6 +12,7 @@ use crate::checks::{DATA_DELETED, data_subject, lasting_losses};
 use crate::gather::{CLUSTER, DryRuns, Forecasting, Snapshot};
 use crate::inventory::Node;
 use crate::object::{Object, ObjectId};
+use crate::onboard::Names;
 use crate::render::Manifest;
 use crate::repo::{Draft, View};
 use crate::sync::forecast::{Action, Apps, DATA_STRANDED, Forecast, NOT_EVALUATED, SYNC_REFUSED};
@@ -20,6 +24,8 @@ pub struct Losses {
     /// As they are before the removal.
     pub apps: Apps,
     pub forecast: Forecast,
+    /// As they are after it.
+    remaining: Apps,
 }
 
 /// The refusal for data that stays where nothing uses or manages it.
@@ -53,8 +59,31 @@ impl Losses {
             in_file.manifests.iter().find(|manifest| manifest.object.id() == root.manifest.object.id()).cloned()
         };
         let roots = declared.inventory.roots().map(|root| as_edited(root).unwrap_or_else(|| root.manifest.clone()));
-        let forecast = forecasting.sync(declared, &apps, &roots.collect::<Vec<_>>(), &view)?.forecast;
-        Ok(Self { apps, forecast })
+        let synced = forecasting.sync(declared, &apps, &roots.collect::<Vec<_>>(), &view)?;
+        Ok(Self { apps, forecast: synced.forecast, remaining: synced.apps })
+    }
+
+    /// Of the files that go, those that another member's app still names, each with that app. A cluster called
+    /// staging does not own the values of the environment staging.
+    pub(super) fn shared_files(
+        &self,
+        snapshot: &Snapshot,
+        erasure: &Erasure,
+        names: &Names,
+        member: &str,
+    ) -> Result<BTreeMap<String, String>> {
+        let tree = snapshot.workspace().require_checkout()?.tree()?;
+        let names_it = |text: &str| names.members_in(text).iter().any(|index| names.all[*index] == member);
+        let mut shared = BTreeMap::new();
+        for app in self.remaining.by_key.values().filter(|app| app.cluster != member && !names_it(&app.label)) {
+            let Some(spec) = app.spec.as_ref().filter(|spec| names_it(&json!(spec.sources()).to_string())) else {
+                continue;
+            };
+            let footprint = snapshot.renderer().footprint(&app.key.id.name, spec, &View::WorkTree);
+            let read = erasure.deleted.keys().filter(|file| footprint.reads(&tree, file));
+            shared.extend(read.map(|file| (file.clone(), app.label.clone())));
+        }
+        Ok(shared)
     }
 
     pub fn is_deleted(&self, id: &ObjectId) -> bool {

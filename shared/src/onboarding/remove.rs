@@ -1,5 +1,7 @@
 //! The step that takes a member's files and entries out again.
 
+use std::collections::BTreeMap;
+
 use super::add::{content, diff};
 use super::commit::{Commit, Wish, committed_text};
 use super::erase::Erasure;
@@ -94,8 +96,14 @@ impl Step for RemoveStep<'_> {
         }
         let name = self.subject();
         let member = fleet.member(&name).ok_or_else(|| Error::usage(format!("name a {}", fleet.kind())))?;
-        let erasure = Erasure::of(&fleet, member, snapshot.workspace().require_checkout()?)?;
-        let losses = Losses::of(&snapshot, &erasure)?;
+        let checkout = snapshot.workspace().require_checkout()?;
+        let mut erasure = Erasure::of(&fleet, member, checkout, &BTreeMap::new())?;
+        let mut losses = Losses::of(&snapshot, &erasure)?;
+        let shared = losses.shared_files(&snapshot, &erasure, &fleet.names, &name)?;
+        if !shared.is_empty() {
+            erasure = Erasure::of(&fleet, member, checkout, &shared)?;
+            losses = Losses::of(&snapshot, &erasure)?;
+        }
         let mut findings = losses.findings();
         let mut left = (self.left_on_it)(&losses);
         left.retain(|finding| findings.iter().all(|said| said.subject != finding.subject));

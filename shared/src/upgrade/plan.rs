@@ -21,7 +21,12 @@ impl UpgradeStep {
     pub(super) fn plan_on(&self, snapshot: &Snapshot, context: &Planning) -> Result<Plan<Upgrade>> {
         let (chosen, mut findings) = checks::one_of_each(&self.set.shipped);
         context.progress.update(&format!("checking {}", count(chosen.len(), "CRD")));
-        let compared = self.set.each(&chosen, |shipped| self.compare(shipped));
+        let compare = |shipped: &&Shipped| self.compare(shipped);
+        let compared = if self.options.compares_only {
+            self.set.each_sparingly(&chosen, compare)
+        } else {
+            self.set.each(&chosen, compare)
+        };
         interrupt::check()?;
         if let Some(Err(error)) = compared.first()
             && compared.iter().all(Result::is_err)
@@ -103,7 +108,7 @@ impl UpgradeStep {
         Ok(CrdPlan {
             shipped: shipped.clone(),
             concerns_manifests: differs && live.as_ref().is_some_and(concerns_manifests),
-            live: live.map(PackedCrd::new),
+            live: live.filter(|_| !self.options.compares_only).map(PackedCrd::new),
             differs,
             migration_before: None,
             migrates_after: is_stored_otherwise && self.options.migrates_storage,

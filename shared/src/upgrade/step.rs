@@ -46,10 +46,18 @@ impl CrdSet {
 
     /// Works on its CRDs, or on plans for them, side by side. Each large one under way takes much memory.
     pub(super) fn each<T: Sync, U: Send>(&self, items: &[T], work: impl Fn(&T) -> U + Sync) -> Vec<U> {
+        // kubectl, whose memory is the measure, takes more to apply a larger set too.
+        self.each_of((self.shipped.len() / 20).clamp(2, 5), items, work)
+    }
+
+    /// For work that does not wait for the server.
+    pub(super) fn each_sparingly<T: Sync, U: Send>(&self, items: &[T], work: impl Fn(&T) -> U + Sync) -> Vec<U> {
+        self.each_of(2, items, work)
+    }
+
+    fn each_of<T: Sync, U: Send>(&self, large_at_once: usize, items: &[T], work: impl Fn(&T) -> U + Sync) -> Vec<U> {
         const LARGE: usize = 200 << 10;
         let has_large = self.shipped.iter().any(|shipped| shipped.crd.size() > LARGE);
-        // kubectl, whose memory is the measure, takes more for a larger set too.
-        let large_at_once = (self.shipped.len() / 20).clamp(2, 5);
         threads::each_of(if has_large { large_at_once } else { threads::AT_ONCE }, items, work)
     }
 
@@ -74,7 +82,7 @@ pub struct Upgrade(pub(super) Vec<CrdPlan>);
 #[derive(Clone)]
 pub(super) struct CrdPlan {
     pub shipped: Shipped,
-    /// As the checks saw it.
+    /// As the checks saw it. None also where CRDs are only compared.
     pub live: Option<PackedCrd>,
     pub differs: bool,
     /// Whether any manifest could be affected, so that git is worth reading.

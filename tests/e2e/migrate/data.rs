@@ -56,3 +56,21 @@ fn a_removed_app_leaves_its_data_and_what_owns_and_opens_it(version: Version) {
 }
 
 on_both_versions!(a_removed_app_leaves_its_data_and_what_owns_and_opens_it);
+
+#[test]
+fn the_data_stays_guarded_until_someone_prunes_an_app_that_its_parent_leaves() {
+    let scene = Scene::on(Version::preferred());
+    scene.repository.write("root.yaml", scene.repository.read("root.yaml").replace("prune: true", "prune: false"));
+    scene.add("web");
+    let before = scene.deploy(1);
+    scene.delete("apps/web.yaml");
+    scene.migrate("apply --yes --keep-data").exits(0).says("push now");
+    scene.repository.push("Remove the app");
+    scene.migrate("apply --yes").exits(1).says("--prune");
+
+    scene.lab.delete(&Resource::APPLICATIONS, "argocd", &scene.app_name("web"));
+    scene.migrate("apply --yes").exits(0);
+    wait_until("its workload is gone", || scene.lost(&before).contains(&"Deployment/web".into()));
+    assert!(!scene.lost(&before).contains(&"PersistentVolumeClaim/web".into()));
+    scene.assert_no_trace();
+}

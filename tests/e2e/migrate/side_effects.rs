@@ -7,7 +7,7 @@ use gitops_tests::wait_until;
 use serde_json::json;
 
 use super::scene::Scene;
-use crate::why::manifests::Manifest;
+use crate::why::manifests::{Manifest, config_map};
 
 #[test]
 fn a_live_value_that_the_first_sync_would_reset_is_refused() {
@@ -83,5 +83,46 @@ fn a_set_that_fails_does_not_keep_a_migration_from_being_abandoned() {
     });
     scene.migrate("abandon --yes").exits(0);
     scene.assert_no_trace();
+    assert_eq!(scene.lost(&before), [""; 0]);
+}
+
+#[test]
+fn a_release_is_not_pinned_in_a_set_whose_template_gives_the_new_name_too() {
+    let scene = Scene::on(Version::preferred());
+    for folder in ["charts/web", "charts/wiki"] {
+        scene.repository.write(&format!("{folder}/Chart.yaml"), "{apiVersion: v2, name: chart, version: 1.0.0}");
+        let map = config_map("{{ .Release.Name }}", json!({}));
+        scene.repository.write(&format!("{folder}/templates/map.yaml"), format!("---\n{map}"));
+    }
+    let git = json!({"repoURL": scene.repository.url, "revision": "main", "directories": [{"path": "charts/*"}]});
+    let app = scene.app("{{path.basename}}", "{{path}}");
+    let template = json!({"metadata": {"name": app.name()}, "spec": app["spec"]});
+    scene.declare(
+        "set",
+        &scene.set("", &[]).with(json!({"spec": {"generators": [{"git": git}], "template": template}})),
+    );
+    scene.deploy(0);
+    wait_until("both apps have synced", || scene.uids().keys().filter(|name| name.contains(&scene.name)).count() == 2);
+
+    scene.repository.git(&["mv", "charts/web", "charts/shop"]);
+    let set = scene.repository.read("apps/set.yaml");
+    let refused = scene.migrate("apply --yes --pin-release").exits(1).says("set helm.releaseName");
+    assert_eq!(refused.ids("fail"), [("release-name", &*scene.app_name("shop"))]);
+    assert_eq!(scene.repository.read("apps/set.yaml"), set);
+}
+
+#[test]
+fn each_of_a_hundred_objects_keeps_its_uid() {
+    let scene = Scene::on(Version::preferred());
+    scene.declare("web", &scene.app("web", "web"));
+    let maps: Vec<_> = (0..100).map(|number| config_map(&format!("page-{number}"), json!({}))).collect();
+    scene.write("web", &maps);
+    scene.deploy(0);
+    wait_until("all are there", || scene.uids().len() > maps.len());
+    scene.lab.wait_until_synced(&scene.app_name("web"));
+    let before = scene.uids();
+
+    scene.declare("web", &scene.app("shop", "web").in_wave(1));
+    scene.land("").says("100 objects kept");
     assert_eq!(scene.lost(&before), [""; 0]);
 }

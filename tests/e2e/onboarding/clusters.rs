@@ -70,6 +70,14 @@ fn labels_are_previewed_refused_while_something_is_missing_and_then_set() {
     let removal = onboard("remove tokyo --yes").exits(0).says("delete secret tokyo --namespace argocd");
     assert_eq!((removal.ids("warn"), labels()), (vec![("apps-left", "tokyo")], 3));
 
+    // Its URL is also the current context's.
+    lab.register("hub", &lab);
+    let mut on_hub = application("anchored", "fleet", &repository.url, "chart", "default");
+    on_hub["spec"]["destination"]["server"] = lab.server.as_str().into();
+    lab.apply_object(&on_hub);
+    lab.wait_until_synced("anchored");
+    assert!(onboard("remove hub --yes").says("cannot sync: anchored").ids("warn").contains(&("apps-left", "hub")));
+
     assert_eq!(
         gaps(
             &onboard("add tokyo --yes --label env-").exits(1).says("would DELETE shop-tokyo, and all that it deployed"),

@@ -161,15 +161,13 @@ fn secrets_near(cluster: &Cluster, items: &[Item]) -> Result<Secrets> {
 /// Kubernetes makes them with no field, and records no manager for a patch of such an object.
 fn changed_default_accounts(cluster: &Cluster, coverage: &Coverage) -> Result<Vec<Item>> {
     let Some(resource) = cluster.resource_of("", "ServiceAccount")? else { return Ok(Vec::new()) };
-    let changed = |mut live: Value| {
+    let changed = |live: Value| {
         let has_logins =
             live.list("/imagePullSecrets").iter().any(|login| !login.text("/name").contains("-dockercfg-"));
         let is_changed = has_logins || live.get("automountServiceAccountToken").is_some();
         let id = resource.named(live.namespace(), "default").id();
         let is_open = live.list("/metadata/managedFields").is_empty() && !coverage.sets_fields_of(&id);
-        live["apiVersion"] = "v1".into();
-        live["kind"] = "ServiceAccount".into();
-        let what = What::Object { live, is_sure: true };
+        let what = What::Object { live: resource.with_kind(live), is_sure: true };
         (is_changed && is_open).then_some(Item { id, what, writer: None, users: Vec::new() })
     };
     cluster.list_map(&resource, &Query::default().cached().fields("metadata.name=default"), changed)

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gitops_shared::cluster::{Cluster, Query, Resource};
+use gitops_shared::cluster::{Cluster, Query, Reader, Resource};
 use gitops_shared::object::{Object, ObjectId, split_api_version};
 use gitops_shared::sync::{Data, has_claims, template_of_claim};
 use gitops_shared::workload::pod_spec_pointer;
@@ -34,10 +34,8 @@ struct Keeper<'a> {
 
 /// `doomed` gives each object's apiVersion.
 pub fn to_keep(cluster: &Cluster, doomed: &BTreeMap<ObjectId, String>) -> Result<Kept> {
-    let wanted: Vec<_> = doomed.iter().filter(|(id, _)| !id.is("", "Secret")).collect();
-    let read = |(id, api_version): &(&ObjectId, &String)| read(cluster, api_version, id);
-    let live: Vec<Option<Value>> = threads::each(&wanted, read).into_iter().collect::<Result<_>>()?;
-    let live = live.into_iter().flatten().map(|object| (object.id(), object)).collect();
+    let live = read_all(cluster, doomed.iter().filter(|(id, _)| !id.is("", "Secret")))?;
+    let live = live.into_iter().map(|object| (object.id(), object)).collect();
     let mut keeper = Keeper { cluster, doomed: live, users: Vec::new(), kept: Kept::default() };
 
     let holds_data = |object: &&Value| object.is("", "PersistentVolume") || Data::of(object) == Some(Data::Database);
@@ -57,6 +55,16 @@ pub fn to_keep(cluster: &Cluster, doomed: &BTreeMap<ObjectId, String>) -> Result
 pub fn read(cluster: &Cluster, api_version: &str, id: &ObjectId) -> Result<Option<Value>> {
     let Some(resource) = cluster.resource(api_version, &id.kind)? else { return Ok(None) };
     cluster.get(&resource.named(&id.namespace, &id.name))
+}
+
+/// Those that exist, of objects that are each given with its apiVersion.
+pub fn read_all<'a>(cluster: &Cluster, wanted: impl Iterator<Item = (&'a ObjectId, &'a String)>) -> Result<Vec<Value>> {
+    let reader = Reader::default();
+    let read = |(id, api_version): &(&ObjectId, &String)| {
+        let Some(resource) = cluster.resource(api_version, &id.kind)? else { return Ok(None) };
+        reader.get(cluster, &resource.named(&id.namespace, &id.name))
+    };
+    threads::each(&wanted.collect::<Vec<_>>(), read).into_iter().filter_map(Result::transpose).collect()
 }
 
 fn mentions(value: &Value, name: &str) -> bool {

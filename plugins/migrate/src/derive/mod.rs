@@ -17,7 +17,7 @@ use gitops_shared::migration::{Arrival, Departure, Item, Transfer, Workload};
 use gitops_shared::object::{Object, ObjectId};
 use gitops_shared::sync::PROTECTION;
 use gitops_shared::sync::forecast::{Action, AppState, Forecast};
-use gitops_shared::{Error, Finding, Result, Status, threads};
+use gitops_shared::{Error, Finding, Result, Status};
 use serde_json::{Value, json};
 
 use self::moves::{Change, Move};
@@ -212,9 +212,7 @@ impl<'a> Deriver<'a> {
         let Move { from, to, objects } = moved;
         let spec = spec_of(from)?;
         let cluster = self.session.argocd.destination(&spec.destination)?;
-        let wanted: Vec<_> = objects.iter().collect();
-        let read = threads::each(&wanted, |(id, api_version)| data::read(&cluster, api_version, id));
-        let live: Vec<Value> = read.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?;
+        let live = data::read_all(&cluster, objects.iter())?;
         if live.is_empty() {
             return Ok(());
         }

@@ -35,12 +35,7 @@ impl Objects for ClusterObjects {
     fn list(&self, group: &str, kind: &str, namespace: &str, selector: &str) -> Result<Vec<Value>> {
         self.lists.get([group, kind, namespace, selector].map(str::to_owned), || {
             let Some(resource) = self.cluster.resource_of(group, kind)? else { return Ok(Vec::new()) };
-            // Items of a list of a built-in kind do not name it.
-            let named = |mut object: Value| {
-                object["apiVersion"] = resource.api_version.as_ref().into();
-                object["kind"] = kind.into();
-                Some(object)
-            };
+            let named = |object: Value| Some(resource.with_kind(object));
             self.cluster.list_map(&resource, &Query::in_namespace(namespace).labels(selector), named)
         })
     }
