@@ -42,7 +42,10 @@ fn krew_installs_the_archive_and_every_plugin_runs_from_it() {
     }
     let repository = example::publish(&lab);
     example::join_nodes(&lab, str::to_owned);
-    lab.apply_object(&application("wiki", "default", &repository.url, "services/wiki", "wiki"));
+    let mut wiki = application("wiki", "default", &repository.url, "services/wiki", "wiki");
+    wiki["status"] =
+        serde_json::json!({"resources": [{"version": "v1", "kind": "Service", "namespace": "wiki", "name": "wiki"}]});
+    lab.apply_object(&wiki);
     for (arguments, code) in [
         ("bootstrap plan", 0),
         ("pause-heal status", 0),
@@ -76,6 +79,8 @@ fn krew_installs_the_archive_and_every_plugin_runs_from_it() {
         ("pau", "pause-heal"),
         ("pause-heal res", "resume"),
         ("pause-heal pause w", "wiki"),
+        ("pause-heal pause --resource wiki/s", "wiki/service/wiki"),
+        ("audit why --resource wi", "wiki/service/wiki"),
         ("onboard-node add ws", "ws-node-1"),
         ("audit explain stale", "stale-checkout"),
         ("audit impact --if-d", "--if-deleted"),

@@ -97,17 +97,24 @@ fn remove_refuses_where_a_database_or_a_workload_with_a_claim_is_pinned_to_the_n
         json!({"nodeSelector": on("ovh-node-1"), "containers": [{"name": "a", "image": "a"}], "volumes": volumes});
     let files = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "files"}, "spec": {"template": {"spec": pod}}});
     repository.write_object("services/wiki/files.yaml", &files);
+    for (name, path) in [("on-disk", "/srv/files"), ("probe", "/proc")] {
+        let mut workload = files.clone();
+        workload["metadata"]["name"] = name.into();
+        workload["spec"]["template"]["spec"]["volumes"] = json!([{"name": "a", "hostPath": {"path": path}}]);
+        repository.write_object(&format!("services/wiki/{name}.yaml"), &workload);
+    }
     repository.commit("Pin some data");
 
     let refused = offline(&repository, "remove ovh-node-1 --yes").json().exits(1);
-    assert_eq!(refused.ids("fail"), [("data-stranded", "wiki/files"), ("data-stranded", "wiki/pinned")]);
+    assert_eq!(refused.ids("fail"), ["wiki/files", "wiki/on-disk", "wiki/pinned"].map(|it| ("data-stranded", it)));
+    assert!(refused.ids("warn").contains(&("pinned", "Deployment wiki/probe")), "{refused}");
     assert_eq!(repository.git(&["status", "--porcelain"]), "");
 }
 
 /// Each cluster is listed with its environment, and reads a values file for each of the two.
 fn fleet(clusters: &[(&str, &str)]) -> Repository {
     let repository = Repository::default();
-    let mut app = application("shop-{{cluster}}", "default", &repository.url, "chart", "default");
+    let mut app = application("shop-{{environment}}-{{cluster}}", "default", &repository.url, "chart", "default");
     app["spec"]["destination"] = json!({"name": "{{cluster}}"});
     let files = ["/environments/{{environment}}.yaml", "/clusters/{{cluster}}.yaml"];
     app["spec"]["source"]["helm"] = json!({"valueFiles": files, "ignoreMissingValueFiles": true});
@@ -139,14 +146,14 @@ fn removing_a_cluster_undoes_adding_it() {
     let repository = fleet(&[("paris", "prod"), ("tokyo", "prod")]);
     for_a_cluster(&repository, "add oslo").run().exits(0);
     assert_eq!(repository.git(&["status", "--porcelain"]).lines().count(), 2);
-    for_a_cluster(&repository, "remove oslo").run().exits(0).says("Application argocd/shop-oslo");
+    for_a_cluster(&repository, "remove oslo").run().exits(0).says("Application argocd/shop-prod-oslo");
     assert_eq!(repository.git(&["status", "--porcelain"]), "");
 }
 
 #[test]
 fn a_cluster_does_not_take_along_the_values_of_an_environment_of_its_name() {
     let repository = fleet(&[("staging", "staging"), ("prod", "prod"), ("canary", "staging")]);
-    for_a_cluster(&repository, "remove staging").run().exits(0).says("shop-canary reads it too");
+    for_a_cluster(&repository, "remove staging").run().exits(0).says("shop-staging-canary reads it too");
     assert_eq!(repository.git(&["diff", "--name-only"]), "clusters/staging.yaml\nfleet.yaml");
     assert!(repository.read("fleet.yaml").contains("canary"));
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use gitops_shared::cluster::{Query, Resource};
 use gitops_shared::gather::{CLUSTER, Snapshot};
-use gitops_shared::object::{Object, ObjectId};
+use gitops_shared::object::{Object, ObjectId, is_built_in_group};
 use gitops_shared::onboard::Selection;
 use gitops_shared::onboarding::{self, Losses, RemoveOptions, RemoveStep, stranded};
 use gitops_shared::procedure::{Mode, Runner, Unattended};
@@ -12,7 +12,7 @@ use gitops_shared::report::Report;
 use gitops_shared::sync::{Data, has_claims};
 use gitops_shared::ui::Ui;
 use gitops_shared::workload::pod_spec_pointer;
-use gitops_shared::{Finding, Reading, Result, Status};
+use gitops_shared::{Finding, Reading, Result, Status, paths};
 use serde_json::Value;
 
 use crate::OnboardNode;
@@ -110,11 +110,25 @@ fn tied_to(snapshot: &Snapshot, names: &[&str], losses: &Losses) -> Vec<Finding>
 /// A workload is often pinned because its volume is a folder of the node, which the volume need not say.
 fn pinned(id: &ObjectId, object: &Value) -> Finding {
     let volumes = pod_spec_pointer(object).map_or(&[][..], |pointer| object.at(pointer).list("/volumes"));
-    let mounts_a_claim = volumes.iter().any(|volume| volume["persistentVolumeClaim"].is_object());
-    if mounts_a_claim || has_claims(object) || Data::of(object) == Some(Data::Database) {
+    if volumes.iter().any(holds_data) || has_claims(object) || is_operators_storage(object) {
         return stranded(id, "may lie on this node, since it can run on no other");
     }
     Finding::new(Status::Warn, "pinned", id, "it can run on this node only, and its pods will be Pending without it")
+}
+
+fn holds_data(volume: &Value) -> bool {
+    const OF_THE_SYSTEM: [&str; 9] =
+        ["dev", "etc", "lib", "proc", "run", "sys", "var/lib/kubelet", "var/log", "var/run"];
+    let folder = volume.text("/hostPath/path").trim_matches('/');
+    let is_its_own = !folder.is_empty() && !OF_THE_SYSTEM.iter().any(|system| paths::is_within(folder, system));
+    is_its_own || volume["persistentVolumeClaim"].is_object()
+}
+
+/// A database, or another custom object whose operator makes claims for it. An Application only passes values on.
+fn is_operators_storage(object: &Value) -> bool {
+    let is_custom = !is_built_in_group(object.group()) && object.group() != gitops_shared::argocd::GROUP;
+    Data::of(object) == Some(Data::Database)
+        || is_custom && object["spec"].to_string().contains("\"volumeClaimTemplate")
 }
 
 fn is_tied(object: &Value, names: &[&str]) -> bool {
@@ -123,7 +137,7 @@ fn is_tied(object: &Value, names: &[&str]) -> bool {
         None if object.is("", "PersistentVolume") => {
             admits_no_other(object.list("/spec/nodeAffinity/required/nodeSelectorTerms"), names)
         }
-        None => Data::of(object) == Some(Data::Database) && pins_anywhere(&object["spec"], names),
+        None => is_operators_storage(object) && pins_anywhere(&object["spec"], names),
     }
 }
 

@@ -53,7 +53,7 @@ impl AppName {
                 let names: Vec<String> = known.map(|app| app.short(argocd_namespace)).collect();
                 let hint = match crate::words::nearest(typed, names.iter().map(String::as_str)) {
                     Some(near) => format!("did you mean {near}?"),
-                    None => format!("{} audit apps", crate::words::suite()),
+                    None => crate::cluster::suggest("audit apps"),
                 };
                 Err(crate::Error::usage(format!("there is no Application named {typed}")).hint(hint))
             }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use clap::{Arg, ArgMatches, Command, FromArgMatches, ValueHint};
 
 use super::{ClusterFlags, RepoFlags};
+use crate::argocd::{LiveApps, ResourceStatus};
 use crate::cluster::{ArgoCd, Cluster, Connector, Query, Resource};
 use crate::gather::Migrations;
 use crate::object::Named;
@@ -51,12 +52,12 @@ fn complete(command: &Command, waivable: Waivable, before: &[String], typing: &s
         let flag = current.get_arguments().find(|flag| spellings(flag).any(|spelling| spelling == word))?;
         flag.get_action().takes_values().then_some(flag)
     };
-    let values = |argument: &Arg| match argument.get_id().as_str() {
+    let values = |argument: &Arg, typing: &str| match argument.get_id().as_str() {
         "allow" => waivable(current.get_name()).into_iter().map(str::to_owned).collect(),
-        _ => values(argument, command, before),
+        _ => values(argument, command, before, typing),
     };
     let of_flag = |flag: &Arg, typing: &str| Completion {
-        candidates: starting_with(typing, values(flag)),
+        candidates: starting_with(typing, values(flag, typing)),
         offers_files: matches!(flag.get_value_hint(), ValueHint::AnyPath | ValueHint::DirPath | ValueHint::FilePath),
     };
     // After `--flag=`, kubectl's scripts want the bare value.
@@ -73,7 +74,7 @@ fn complete(command: &Command, waivable: Waivable, before: &[String], typing: &s
     } else if current.has_subcommands() {
         current.get_subcommands().map(|subcommand| subcommand.get_name().to_owned()).collect()
     } else {
-        current.get_positionals().next().map(values).unwrap_or_default()
+        current.get_positionals().next().map(|positional| values(positional, typing)).unwrap_or_default()
     };
     Completion { candidates: starting_with(typing, candidates), offers_files: false }
 }
@@ -87,17 +88,17 @@ fn spellings(flag: &Arg) -> impl Iterator<Item = String> {
 }
 
 /// Completion has nowhere to show an error, so what cannot be read offers nothing.
-fn values(argument: &Arg, command: &Command, before: &[String]) -> Vec<String> {
+fn values(argument: &Arg, command: &Command, before: &[String], typing: &str) -> Vec<String> {
     let fixed: Vec<String> = argument.get_possible_values().iter().map(|value| value.get_name().to_owned()).collect();
     if !fixed.is_empty() {
         return fixed;
     }
     let typed = std::iter::once("plugin").chain(before.iter().map(String::as_str));
     let Ok(matches) = command.clone().ignore_errors(true).try_get_matches_from(typed) else { return Vec::new() };
-    names(argument, &matches).unwrap_or_default()
+    names(argument, &matches, typing).unwrap_or_default()
 }
 
-fn names(argument: &Arg, matches: &ArgMatches) -> Result<Vec<String>> {
+fn names(argument: &Arg, matches: &ArgMatches, typing: &str) -> Result<Vec<String>> {
     // A shell that hangs on Tab is worse than one that offers nothing.
     const PATIENCE: Duration = Duration::from_secs(2);
     let untyped = |_| Error::usage("the flags are incomplete");
@@ -128,10 +129,21 @@ fn names(argument: &Arg, matches: &ArgMatches) -> Result<Vec<String>> {
             let argocd = argocd()?;
             argocd.app_names()?.iter().map(|app| app.short(&argocd.namespace)).collect()
         }
+        (_, "NAMESPACE/KIND/NAME") => managed_objects(&argocd()?.live_apps()?, typing),
         (_, "STEP" | "STEP[:KEY]") => {
             let workspace = Workspace::open(&RepoFlags::from_arg_matches(matches).map_err(untyped)?, true, PATIENCE)?;
             workspace.config.bootstrap.iter().map(|step| step.name.clone()).collect()
         }
         _ => Vec::new(),
     })
+}
+
+/// As `--resource` takes them. Only those that match are kept, since there may be a hundred thousand.
+fn managed_objects(live: &LiveApps, typing: &str) -> Vec<String> {
+    let spelled = |listed: &ResourceStatus| {
+        let path = format!("{}/{}/{}", listed.namespace, listed.kind.to_lowercase(), listed.name);
+        path.trim_start_matches('/').to_owned()
+    };
+    let listed = live.apps.iter().flat_map(|app| &app.status.resources);
+    listed.map(spelled).filter(|path| path.starts_with(typing)).collect()
 }

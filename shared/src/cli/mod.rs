@@ -80,6 +80,9 @@ fn run<P: Plugin>() -> ExitCode {
         Ok(parsed) => parsed,
         Err(complaint) => return refuse_arguments::<P>(ui, &command, &arguments, &complaint),
     };
+    if let Ok(flags) = <ClusterFlags as clap::FromArgMatches>::from_arg_matches(&matches) {
+        flags.remember_for_hints();
+    }
     start_log(plugin.output().verbosity);
     let mut report = Report::default();
     let outcome = interrupt::install()

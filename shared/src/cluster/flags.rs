@@ -1,6 +1,7 @@
 //! The flags that say how to reach a cluster.
 
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use clap::Args;
@@ -37,8 +38,26 @@ pub struct ClusterFlags {
     pub timeout: Duration,
 }
 
+/// Those of the command line, for hints that are made far from it.
+static OF_THIS_RUN: OnceLock<ClusterFlags> = OnceLock::new();
+
+/// One of the suite's commands, for the cluster that this run is about.
+pub fn suggest(arguments: &str) -> String {
+    OF_THIS_RUN.get().map_or_else(|| format!("{} {arguments}", suite()), |flags| flags.suggest(arguments))
+}
+
+/// The same for a context, which it names even if that is the current one.
+pub fn suggest_on(context: &str, arguments: &str) -> String {
+    let kubeconfig = OF_THIS_RUN.get().and_then(ClusterFlags::named_kubeconfig);
+    format!("{} {arguments}{}{}", suite(), flag("--kubeconfig", kubeconfig), flag("--context", [context]))
+}
+
 /// A command that a hint prints must reach the cluster that this run was about.
 impl ClusterFlags {
+    pub(crate) fn remember_for_hints(self) {
+        OF_THIS_RUN.get_or_init(|| self);
+    }
+
     /// One of the suite's own.
     pub fn suggest(&self, arguments: &str) -> String {
         let named = [

@@ -24,7 +24,7 @@ mod webhooks;
 pub use self::argocd::ArgoCd;
 pub use self::components::{Component, Role};
 pub use self::connect::Connector;
-pub use self::flags::ClusterFlags;
+pub use self::flags::{ClusterFlags, suggest, suggest_on};
 pub use self::objects::{Patch, Query, Write};
 pub use self::reader::Reader;
 pub use self::refresh::Refreshes;

@@ -180,7 +180,7 @@ impl<'a> Forecasting<'a> {
                     app.cascades = live.cascades;
                     app.unpruned = live.unpruned;
                     app.drifted = live.drifted;
-                    app.is_at_rest = live.is_at_rest;
+                    app.stays_out_of_sync = live.stays_out_of_sync;
                     app.listed = if live.problem.is_none() { live.listed } else { None };
                 }
                 None => drop(apps.by_key.insert(key, live)),

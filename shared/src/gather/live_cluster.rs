@@ -105,7 +105,8 @@ impl<'a> Live<'a> {
         state.unpruned = objects(|listed| listed.requires_pruning && !listed.hook);
         let drifted = objects(|listed| listed.is_out_of_sync() && !listed.requires_pruning && !listed.hook);
         state.drifted = drifted.into_keys().collect();
-        state.is_at_rest = app.operation.is_none() && !app.last_sync_failed() && app.errors().next().is_none();
+        let is_at_rest = app.operation.is_none() && !app.last_sync_failed() && app.errors().next().is_none();
+        state.stays_out_of_sync = is_at_rest && !app.is_synced();
         if self.argocd.is_home(&app.spec.destination) {
             state.cluster = "in-cluster".to_owned();
         }
@@ -129,7 +130,8 @@ impl<'a> Live<'a> {
             let style = SyncStyle::of(spec, manifest);
             let prediction = Prediction::local(&live, manifest, style, &self.apps.tracking)
                 .checked(cluster, &address, &live, style, false)?;
-            objections = Objections { immutable: prediction.conflicts, other: prediction.refusal };
+            objections =
+                Objections { changes: prediction.changes, immutable: prediction.conflicts, other: prediction.refusal };
         } else {
             let mut new = without_nulls(manifest);
             set(&mut new, &["metadata", "namespace"], address.namespace.as_str());

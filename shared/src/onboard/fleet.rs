@@ -19,7 +19,7 @@ pub enum MemberKind {
 impl MemberKind {
     /// A command line for a hint.
     pub fn command(self, arguments: &str) -> String {
-        format!("{} onboard-{self} {arguments}", words::suite())
+        crate::cluster::suggest(&format!("onboard-{self} {arguments}"))
     }
 
     fn section(self, config: &Config) -> &MembersConfig {

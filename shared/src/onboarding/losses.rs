@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::erase::Erasure;
 use crate::Result;
+use crate::argocd::AppSpec;
 use crate::checks::{DATA_DELETED, data_subject, lasting_losses};
 use crate::gather::{CLUSTER, DryRuns, Forecasting, Snapshot};
 use crate::inventory::Node;
@@ -15,7 +16,7 @@ use crate::object::{Object, ObjectId};
 use crate::onboard::Names;
 use crate::render::Manifest;
 use crate::repo::{Draft, View};
-use crate::sync::forecast::{Action, Apps, DATA_STRANDED, Forecast, NOT_EVALUATED, SYNC_REFUSED};
+use crate::sync::forecast::{Action, AppState, Apps, DATA_STRANDED, Forecast, NOT_EVALUATED, SYNC_REFUSED};
 use crate::{Finding, Status, words};
 
 pub const REMOVAL_WAIVERS: [&str; 5] = [DATA_DELETED, DATA_STRANDED, NOT_EVALUATED, SYNC_REFUSED, CLUSTER];
@@ -63,7 +64,7 @@ impl Losses {
         Ok(Self { apps, forecast: synced.forecast, remaining: synced.apps })
     }
 
-    /// Of the files that go, those that another member's app still names, each with that app. A cluster called
+    /// Of the files that go, those that another member's app still needs, each with that app. A cluster called
     /// staging does not own the values of the environment staging.
     pub(super) fn shared_files(
         &self,
@@ -74,11 +75,15 @@ impl Losses {
     ) -> Result<BTreeMap<String, String>> {
         let tree = snapshot.workspace().require_checkout()?.tree()?;
         let names_it = |text: &str| names.members_in(text).iter().any(|index| names.all[*index] == member);
+        let names_another = |text: &str| names.members_in(text).iter().any(|index| names.all[*index] != member);
+        let is_its_own = |app: &AppState| {
+            app.cluster == member || names_it(&app.label) && !names_another(&app.label) && !names_another(&app.cluster)
+        };
         let mut shared = BTreeMap::new();
-        for app in self.remaining.by_key.values().filter(|app| app.cluster != member && !names_it(&app.label)) {
-            let Some(spec) = app.spec.as_ref().filter(|spec| names_it(&json!(spec.sources()).to_string())) else {
-                continue;
-            };
+        for app in self.remaining.by_key.values().filter(|app| !is_its_own(app)) {
+            // An app that reads a whole folder does not miss one file of it.
+            let would_miss_it = |spec: &&AppSpec| app.is_broken() || names_it(&json!(spec.sources()).to_string());
+            let Some(spec) = app.spec.as_ref().filter(would_miss_it) else { continue };
             let footprint = snapshot.renderer().footprint(&app.key.id.name, spec, &View::WorkTree);
             let read = erasure.deleted.keys().filter(|file| footprint.reads(&tree, file));
             shared.extend(read.map(|file| (file.clone(), app.label.clone())));

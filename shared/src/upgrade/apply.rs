@@ -95,12 +95,8 @@ impl UpgradeStep {
         let cluster = &self.set.cluster;
         let folder = backup::save(cluster, self.options.backup_dir.as_deref(), &replaced)
             .map_err(|error| error.context("nothing was changed, for want of a backup"))?;
-        let mut undo = format!(
-            "{} upgrade-crds --context {} --restore {}",
-            words::suite(),
-            shell_word(&cluster.context),
-            shell_word(&folder.to_string_lossy()),
-        );
+        let restore = format!("upgrade-crds --restore {}", shell_word(&folder.to_string_lossy()));
+        let mut undo = crate::cluster::suggest_on(&cluster.context, &restore);
         if replaced.iter().any(|crd| crd.old.outline().is_older_than(crd.new.outline())) {
             undo.push_str(" --allow downgrade");
         }

@@ -68,7 +68,10 @@ impl Tracer<'_> {
         Cause::new(Kind::Paused, app.id(), format!("is {what} by {by}{}", end.unwrap_or_default()))
             .quoting(by, reason)
             .since(Some(since))
-            .fix(format!("ask {by}, then end it"), "live edits are reverted; the command shows and saves them first")
+            .fix(
+                format!("end it, once {by} is done"),
+                "live edits are reverted; the command shows and saves them first",
+            )
             .by_running(self.world.suite(&format!("pause-heal {command}")))
     }
 

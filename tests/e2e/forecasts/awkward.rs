@@ -36,6 +36,22 @@ pub fn cases(version: Version) -> Vec<(Case, &'static str)> {
         (with_live(HOTFIX, case(&[NO_SELF_HEAL], &[])), "changed ConfigMap note"),
         (with_live(HOTFIX, case(&[IGNORED_TEXT], &[])), ""),
         (
+            with_live(
+                "undeclared + {kind: PersistentVolumeClaim, metadata: {name: left, labels: {app.kubernetes.io/instance: \
+                 ID-web}, annotations: {argocd.argoproj.io/tracking-id: 'ID-web:/PersistentVolumeClaim:ID/left', \
+                 argocd.argoproj.io/compare-options: IgnoreExtraneous}}}",
+                case(&[NO_SELF_HEAL], &[]),
+            ),
+            "",
+        ),
+        (
+            case(
+                &[STATEFUL_SET, "web/note + {metadata: {annotations: {@: 'Replace=true,Force=true'}}}"],
+                &["apps/web + {spec: {syncPolicy: {syncOptions: [ServerSideApply=true]}}}"],
+            ),
+            "replaced ConfigMap note; changed Application ID-web",
+        ),
+        (
             with_live(HOTFIX, case(&[IGNORED_TEXT], &["web/new + {kind: ConfigMap, metadata: {name: new}}"])),
             "created ConfigMap new; changed ConfigMap note",
         ),

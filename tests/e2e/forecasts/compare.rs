@@ -55,7 +55,10 @@ impl Seen<'_> {
 
         let refused: BTreeMap<&str, &str> =
             ids.iter().filter_map(|id| Some((id.name.as_str(), self.refusal_of(id)?))).collect();
-        let is_refusal = |result: &&Value| result["status"] == "fail" && REFUSALS.contains(&result.text("/id"));
+        // It is a warning for an app that any other commit would sync too.
+        let is_refusal = |result: &&Value| {
+            ["fail", "warn"].contains(&result.text("/status")) && REFUSALS.contains(&result.text("/id"))
+        };
         let refusals_foreseen: BTreeMap<&str, &str> =
             results().filter(is_refusal).map(|result| (result.text("/subject"), result.text("/message"))).collect();
 

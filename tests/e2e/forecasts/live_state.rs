@@ -9,7 +9,8 @@ use serde_json::json;
 
 use super::DEFAULT;
 use super::awkward::case;
-use super::generate::{NEW_PAGE, SET, SITE};
+use super::case::Case;
+use super::generate::{NEW_PAGE, NO_SELF_HEAL, SET, SITE, STATEFUL_SET};
 use super::observe::CLAIMS;
 use super::trial::Trial;
 
@@ -100,4 +101,22 @@ fn a_rolling_sync_prunes_the_last_object_of_an_app_that_automation_would_spare()
     stage.merge();
     gitops_tests::wait_until("the set has pruned", || !has_site("c0") && !has_site("c0-b"));
     assert!(has_site("c1") && has_site("c1-b"));
+}
+
+#[test]
+fn a_hotfix_that_the_merge_undoes_is_named_without_its_value() {
+    let shedding = "web/db + {spec: {replicas: 1, persistentVolumeClaimRetentionPolicy: {whenScaled: Delete}}}";
+    let hotfixed = |edits: &[&str], case: Case| Case { live: edits.iter().map(|it| (*it).into()).collect(), ..case };
+    let second_disk = "undeclared + {kind: PersistentVolumeClaim, metadata: {name: disk-db-1}}";
+    let cases = [
+        hotfixed(&["web/note + {data: {text: hunter2}}"], case(&[NO_SELF_HEAL], &["web/note + {data: {more: new}}"])),
+        hotfixed(&["web/db + {spec: {replicas: 2}}", second_disk], case(&[NO_SELF_HEAL, STATEFUL_SET, shedding], &[])),
+    ];
+    let stage = Trial { version: Version::preferred(), settings: [DEFAULT; 2] }.set_up(&cases);
+    stage.propose(&cases);
+    let forecast = stage.forecast().exits(1).says("edited in the cluster: data.text").never_says("hunter2");
+    assert_eq!(forecast.ids("fail"), [("data-deleted", "c1/disk-db-1")]);
+    stage.merge();
+    assert_eq!(stage.lab.get(&Resource::CONFIG_MAPS, "c0", "note").text("/data/text"), "old");
+    assert_eq!(stage.lab.get(&Resource::STATEFUL_SETS, "c1", "db")["spec"]["replicas"], 1);
 }

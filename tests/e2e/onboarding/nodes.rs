@@ -79,7 +79,7 @@ fn the_forgotten_node_goes_from_red_to_green() {
     wait_until("the leftovers are seen", || {
         gaps(&onboard("check").json().exits(0), "warn") == ["leftover ws-node-1 values/nodes/ws-node-1.yaml"]
     });
-    onboard("check").run().says("onboard-node remove ws-node-1");
+    onboard("check --context lab").run().says("onboard-node remove ws-node-1 --context lab");
     onboard("remove ws-node-1 --yes")
         .run()
         .exits(0)

@@ -9,6 +9,7 @@ mod record;
 mod scan;
 mod users;
 
+use gitops_shared::cluster::suggest;
 use gitops_shared::gather::{CLUSTER, Scope};
 use gitops_shared::procedure::Mode;
 use gitops_shared::report::{Page, Report, Tone};
@@ -101,7 +102,7 @@ pub fn run(flags: &Bootstrap, writes: bool, scope: Scope, ui: Ui, report: &mut R
     if !open.is_empty() {
         let is_any_sure = open.iter().any(|(_, finding)| finding.id != UNSURE);
         let lead = if is_any_sure { "" } else { "to record or ignore each, run this on a terminal: " };
-        report.page.gap().hint("", Some(&format!("{lead}{} bootstrap capture --write", words::suite())));
+        report.page.gap().hint("", Some(&format!("{lead}{}", suggest("bootstrap capture --write"))));
     }
     report.results.extend(open.into_iter().map(|(_, finding)| finding.shown()));
     Ok(())

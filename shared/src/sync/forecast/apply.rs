@@ -57,7 +57,9 @@ impl Forecaster<'_> {
         if changes.is_empty() && !is_reordered {
             return;
         }
-        let mut fields = self.described(app, id, manifest, &changes);
+        let secrets = self.secrets_of(app, id);
+        let describe = |change: &drift::Change| change.masked(object, &secrets).to_string();
+        let mut fields: Vec<String> = changes.iter().take(20).map(describe).collect();
         fields.extend(is_reordered.then(|| "~ the order of a list".to_owned()));
         self.forecast.record(ObjectChange { fields, ..ObjectChange::new(Action::Changed, app, id, manifest, when) });
         for claim in claims_lost_by_scaling(id, previous.object(), object) {
@@ -65,18 +67,6 @@ impl Forecaster<'_> {
         }
 
         self.try_write(app, id, previous, manifest, when);
-    }
-
-    /// The first few, without secret values.
-    pub(super) fn described(
-        &self,
-        app: &AppState,
-        id: &ObjectId,
-        manifest: &dyn Declaration,
-        changes: &[drift::Change],
-    ) -> Vec<String> {
-        let secrets = self.secrets_of(app, id);
-        changes.iter().take(20).map(|change| change.masked(manifest.object(), &secrets).to_string()).collect()
     }
 
     /// What follows if the API server does not take `manifest` in the place of `previous`.
@@ -142,7 +132,13 @@ impl Forecaster<'_> {
     }
 
     /// Whether an update that is refused is followed by a deletion. A server-side apply has no such way out.
-    fn is_forced(&mut self, app: &AppState, id: &ObjectId, previous: &dyn Declaration, object: &Value) -> bool {
+    pub(super) fn is_forced(
+        &mut self,
+        app: &AppState,
+        id: &ObjectId,
+        previous: &dyn Declaration,
+        object: &Value,
+    ) -> bool {
         let Some(spec) = &app.spec else { return false };
         let options = self.with_live_options(app, id, previous, object);
         spec.has_option_for(&options, SyncOption::Force) && SyncStyle::of(spec, &options) != SyncStyle::ServerSide

@@ -83,9 +83,11 @@ pub enum DryRun {
     Made(Objections),
 }
 
-/// Why the API server would not take an object.
+/// Why the API server would not take an object, and what it was asked to change.
 #[derive(Default)]
 pub struct Objections {
+    /// What writing it would do to the live object.
+    pub changes: Vec<drift::Change>,
     pub immutable: Vec<drift::Change>,
     pub other: Option<String>,
 }
@@ -189,9 +191,11 @@ impl<'a> Forecaster<'a> {
         let has_leftovers = has_removals || is_released || old.spec != new.spec && !old.unpruned.is_empty();
         let prunes = new.spec.as_ref().is_some_and(|spec| spec.prunes() || spec.automation().is_none());
         let is_restless = own_condition.is_none() && here.is_some_and(|old| old.syncs_at_any_commit(new));
-        let starts_a_sync = is_out_of_sync || is_unread || has_leftovers && prunes || is_restless;
+        let is_reached = is_out_of_sync || is_unread || has_leftovers && prunes;
+        let starts_a_sync = is_reached || is_restless;
         let when_applied = when.or((!starts_a_sync).then_some(AT_THE_NEXT_SYNC));
         self.apply_all(here, new, when_applied, when);
+        let first_own_finding = self.forecast.findings.len();
         // Self-heal has pruned all that it may.
         let prunes_late = is_restless && !old.spec.as_ref().is_some_and(AppSpec::self_heals);
         if is_out_of_sync || is_unread || has_leftovers || prunes_late || old.is_set() || old.spec != new.spec {
@@ -209,6 +213,10 @@ impl<'a> Forecaster<'a> {
         if starts_a_sync || new.objects.iter().any(is_edited) {
             self.recreate(old, new, when_applied);
         }
+        let is_untouched = !is_reached && !has_leftovers && old.spec == new.spec && !new.objects.iter().any(is_edited);
+        if is_restless && is_untouched {
+            self.excuse_findings(new, first_own_finding);
+        }
     }
 
     /// Whether an app declares anything anew or otherwise, in a way that Argo CD notices.
@@ -216,6 +224,7 @@ impl<'a> Forecaster<'a> {
         let mut applied = new.objects.iter().filter(|(_, manifest)| !is_never_applied(manifest.object()));
         applied.any(|(id, manifest)| match old.objects.get(id) {
             Some(_) if self.marks_anew(manifest.object()) => true,
+            Some(_) if undone::begins_to_differ_for_ever(old, new, id) => true,
             Some(previous) => !previous.is_same_as(&**manifest) && self.is_noticed(new, id, &**previous, &**manifest),
             None => true,
         })

@@ -163,6 +163,14 @@ impl Forecast {
         is_news
     }
 
+    /// Where the object is known to change already, this adds its reason.
+    pub(super) fn record_also(&mut self, change: ObjectChange) {
+        match self.changes.get_mut(&(change.installation, change.cluster.clone(), change.id.clone())) {
+            Some(known) if known.action == Action::Changed && known.reason.is_empty() => known.reason = change.reason,
+            _ => drop(self.record(change)),
+        }
+    }
+
     pub(super) fn changes_mut(&mut self) -> impl Iterator<Item = &mut ObjectChange> {
         self.changes.values_mut()
     }

@@ -27,13 +27,13 @@ impl Forecaster<'_> {
     ) -> Objections {
         let old = self.before.by_key.get(&app.key).and_then(|old| Some((old, old.objects.get(id)?)));
         if is_made_up(object, app) || old.is_some_and(|(old, previous)| is_made_up(previous.object(), old)) {
-            return Objections { immutable: Vec::new(), other: None };
+            return Objections::default();
         }
-        let refusal = |why: String| Objections { immutable: Vec::new(), other: Some(why) };
+        let refusal = |why: String| Objections { other: Some(why), ..Objections::default() };
         if let Some(key) = unquoted_key(object) {
             return refusal(format!("the value of {key} in {id} is no string; put it in quotes"));
         }
-        let by_git = Objections { immutable, other: None };
+        let by_git = Objections { immutable, ..Objections::default() };
         let Some(cluster) = self.cluster else { return by_git };
         if app.child(id).is_some() {
             return by_git;

@@ -84,8 +84,8 @@ pub struct AppState {
     pub unpruned: Objects,
     /// What the cluster lists as OutOfSync, apart from that.
     pub drifted: BTreeSet<ObjectId>,
-    /// The cluster shows no sync that is under way or has failed, and no error.
-    pub is_at_rest: bool,
+    /// It is OutOfSync, with no error, and with no sync that is under way or has failed.
+    pub stays_out_of_sync: bool,
     /// It follows the branch that the change is merged into, and looks at each commit.
     pub gets_the_commit: bool,
     /// Why `objects` may be incomplete.
@@ -110,7 +110,7 @@ impl AppState {
             listed: None,
             unpruned: Objects::new(),
             drifted: BTreeSet::new(),
-            is_at_rest: false,
+            stays_out_of_sync: false,
             gets_the_commit: false,
             problem: None,
         }
