@@ -66,6 +66,17 @@ pub struct OwnerReference {
     pub name: String,
 }
 
+/// What the name of most kinds is made of, in words.
+pub const DNS_SUBDOMAIN: &str = "lower-case letters and digits, joined by - or .";
+
+pub fn is_dns_subdomain(name: &str) -> bool {
+    let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    let is_label = |label: &str| {
+        !label.is_empty() && !label.starts_with('-') && !label.ends_with('-') && label.chars().all(is_allowed)
+    };
+    name.len() <= 253 && name.split('.').all(is_label)
+}
+
 /// An object of which only the metadata is read.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]

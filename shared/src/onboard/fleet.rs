@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::{Layer, Names, Occurrence, Occurrences, Position, RepositoryFiles, discover, occurrences};
 use crate::argocd::glob;
 use crate::config::{Config, ExceptionConfig, MembersConfig, NAME};
-use crate::object::Labels;
+use crate::object::{DNS_SUBDOMAIN, Labels, is_dns_subdomain};
 use crate::{Error, Finding, Place, Result, Status, words};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -32,12 +32,8 @@ impl MemberKind {
     /// A name goes into paths, YAML and PromQL. A node's is a DNS subdomain. A cluster's is often that of
     /// a kubeconfig context, such as `admin@Paris_1`.
     fn check_name(self, name: &str) -> Result<()> {
-        let is_dns_label = |label: &str| {
-            let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-            !label.is_empty() && !label.starts_with('-') && !label.ends_with('-') && label.chars().all(is_allowed)
-        };
         let (is_valid, rule) = match self {
-            Self::Node => (name.split('.').all(is_dns_label), "lower-case letters and digits, joined by - or ."),
+            Self::Node => (is_dns_subdomain(name), DNS_SUBDOMAIN),
             Self::Cluster => (
                 name.starts_with(char::is_alphanumeric)
                     && name.chars().all(|c| c.is_alphanumeric() || "-_.:@+".contains(c)),

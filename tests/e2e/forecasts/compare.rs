@@ -106,7 +106,10 @@ impl Seen<'_> {
             }
             if let Some(change) = change.filter(|change| awaits_confirmation(change) && actual.is_some() && !is_raced) {
                 outcomes.insert("confirmed");
-                if !self.confirmed.contains(change.text("/app")) {
+                // What goes with its namespace waits for whichever app deletes that.
+                let namespace = foreseen.get(&ObjectId::new("", "Namespace", "", &id.namespace));
+                let mut deleters = [&change].into_iter().chain(namespace).map(|change| change.text("/app"));
+                if !deleters.any(|app| self.confirmed.contains(app)) {
                     mismatches.push(format!("{id} was deleted without the confirmation that was foreseen"));
                 }
             }
@@ -133,6 +136,12 @@ impl Seen<'_> {
             let entry = app.list("/status/history").iter().find(|entry| entry["revision"] == self.commit)?;
             entry.text("/deployStartedAt").parse::<Timestamp>().ok()
         };
+        let is_under_old_source =
+            |entry: &Value| entry["revision"] == self.commit && entry["source"] != new["spec"]["source"];
+        if old["spec"]["source"] != new["spec"]["source"] && new.list("/status/history").iter().any(is_under_old_source)
+        {
+            return true;
+        }
         let Some(own_start) = start_of_sync(new).filter(|_| old["spec"] != new["spec"]) else { return false };
         let root = self.after.get(&ObjectId { name: case.to_owned(), ..id.clone() });
         let is_manual = new.at("/spec/syncPolicy/automated").is_null();

@@ -85,6 +85,18 @@ fn an_exclamation_mark_does_not_negate_a_class_of_folders() {
 }
 
 #[test]
+fn a_folder_whose_name_no_application_can_have_stops_its_set() {
+    let set = "# apps/set.yaml\nkind: ApplicationSet\nmetadata: {name: set}\nspec:\n  \
+        generators: [{git: {directories: [{path: 'sites/*'}]}}]\n  \
+        template: {metadata: {name: '{{path.basename}}'}, spec: {source: {path: '{{path}}'}}}\n";
+    let site =
+        |name: &str| format!("# sites/{name}/map.yaml\nkind: ConfigMap\nmetadata: {{name: map-{}}}\n", name.len());
+    let before = format!("{set}{}", site("blog"));
+    assert_eq!(impact_of(&before, &site("My_Shop")).exits(1).says("lower-case").ids("fail"), [("sync-refused", "set")]);
+    impact_of(&before, &site("my-shop")).exits(0);
+}
+
+#[test]
 fn a_lock_file_that_was_not_updated_stops_the_sync() {
     let list =
         |version: &str| format!("dependencies: [{{name: part, version: {version}, repository: 'file://../part'}}]");

@@ -158,7 +158,10 @@ impl Forecast {
             return true;
         };
         let is_news = known.action != Action::Deleted;
-        let merged = if change.action < known.action { merge(change, known) } else { merge(known, change) };
+        // Of two deletions, the one that waits for nothing comes first.
+        let is_sooner = !is_news && change.action == Action::Deleted && change.when.is_none() && known.when.is_some();
+        let merged =
+            if change.action < known.action || is_sooner { merge(change, known) } else { merge(known, change) };
         self.changes.insert(key, merged);
         is_news
     }

@@ -96,6 +96,23 @@ fn no_marker_protects_an_object_from_its_namespace() {
     ");
 }
 
+#[test]
+fn of_two_deletions_the_one_that_waits_for_nothing_is_told() {
+    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "db"}});
+    let claim = object("PersistentVolumeClaim", "data");
+    let (root, mut by_hand, prompt) = (app("root"), app("by-hand"), app("prompt"));
+    by_hand["spec"]["syncPolicy"]["syncOptions"] = json!(["Prune=confirm"]);
+    let children = [&by_hand, &prompt];
+    let before = apps(&[(&root, &children), (&by_hand, &[&namespace]), (&prompt, &[&claim])]);
+    let after = apps(&[(&root, &children), (&by_hand, &[]), (&prompt, &[])]);
+    let controller = Controller::new("argocd", Arc::default(), None, None);
+    let mut forecaster = Forecaster::new(&before, &after, &controller, None);
+    forecaster.sync_root(&key("root"));
+    let forecast = forecaster.finish();
+    let waits: Vec<_> = forecast.changes().into_iter().map(|it| (it.id.kind.as_str(), it.when.is_some())).collect();
+    assert_eq!(waits, [("PersistentVolumeClaim", false), ("Namespace", true)]);
+}
+
 /// Its claims carry no annotation, or cannot be read.
 struct Cluster {
     shows_claims: bool,
