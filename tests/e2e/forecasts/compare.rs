@@ -227,7 +227,7 @@ fn complaint<'a>(app: &'a Value, commit: &str) -> Option<&'a str> {
     };
     let operation = app.at("/status/operationState");
     let has_failed = ["Failed", "Error"].contains(&operation.text("/phase"))
-        && !has_pruned_twice(operation)
+        && !has_lost_a_race(operation)
         && operation.text("/operation/sync/revision").starts_with(commit);
     app.list("/status/conditions")
         .iter()
@@ -236,11 +236,12 @@ fn complaint<'a>(app: &'a Value, commit: &str) -> Option<&'a str> {
         .map(|holder| holder.text("/message"))
 }
 
-/// Argo CD may repeat a step of a sync, and then fails on what it has just pruned. A retry would get over that, and the
-/// cases have none.
-fn has_pruned_twice(operation: &Value) -> bool {
+/// Argo CD may repeat a step of a sync, and then fails on what it has just pruned. A replace fails if a status is
+/// written at that moment. A retry would get over both, and the cases have none.
+fn has_lost_a_race(operation: &Value) -> bool {
     let results = operation.list("/syncResult/resources").iter();
     let failures: Vec<&Value> = results.filter(|result| result["status"] == "SyncFailed").collect();
     let is_gone = |result: &&Value| result.text("/message").ends_with(&format!("{} not found", result["name"]));
-    !failures.is_empty() && failures.iter().all(is_gone)
+    let is_modified = |result: &&Value| result.text("/message").contains("the object has been modified");
+    !failures.is_empty() && failures.iter().all(|result| is_gone(result) || is_modified(result))
 }

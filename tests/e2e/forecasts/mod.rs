@@ -60,6 +60,17 @@ fn what_a_tracking_label_takes_in_is_foreseen() {
 }
 
 #[test]
+fn a_marker_that_is_only_dropped_starts_no_sync_of_what_was_replaced() {
+    let edit = [generate::NEW_PAGE];
+    let replacing = "apps/web + {spec: {syncPolicy: {syncOptions: [Replace=true]}}}";
+    let cases = vec![
+        (awkward::case(&[generate::IGNORED_TEXT, replacing], &edit), ""),
+        (awkward::case(&[generate::IGNORED_TEXT], &edit), "changed ConfigMap page"),
+    ];
+    check(&Trial { version: Version::preferred(), settings: [BOTH, LABEL] }, cases);
+}
+
+#[test]
 fn the_claims_of_a_stateful_set_go_with_it_under_tracking_by_label() {
     check(&Trial { version: Version::preferred(), settings: [LABEL; 2] }, awkward::cases_of_labelled_claims());
 }

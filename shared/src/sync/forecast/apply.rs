@@ -187,7 +187,7 @@ impl Forecaster<'_> {
         self.ignored(app, id)
     }
 
-    fn was_replaced(&self, app: &AppState, previous: &dyn Declaration) -> bool {
+    pub(super) fn was_replaced(&self, app: &AppState, previous: &dyn Declaration) -> bool {
         let old_spec = self.before.by_key.get(&app.key).and_then(|old| old.spec.as_ref());
         old_spec.is_some_and(|spec| SyncStyle::of(spec, previous.object()) == SyncStyle::Replace)
     }

@@ -223,7 +223,7 @@ impl<'a> Forecaster<'a> {
     fn differs(&self, old: &AppState, new: &AppState) -> bool {
         let mut applied = new.objects.iter().filter(|(_, manifest)| !is_never_applied(manifest.object()));
         applied.any(|(id, manifest)| match old.objects.get(id) {
-            Some(_) if self.marks_anew(manifest.object()) => true,
+            Some(_) if self.marks_anew(old, manifest.object()) => true,
             Some(_) if undone::begins_to_differ_for_ever(old, new, id) => true,
             Some(previous) => !previous.is_same_as(&**manifest) && self.is_noticed(new, id, &**previous, &**manifest),
             None => true,

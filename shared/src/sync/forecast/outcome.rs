@@ -243,6 +243,14 @@ impl Forecast {
 }
 
 fn merge(graver: ObjectChange, other: ObjectChange) -> ObjectChange {
+    if other.action == Action::Deleted && graver.is_recreated != other.is_recreated {
+        let (anew, for_good) = if graver.is_recreated { (graver, other) } else { (other, graver) };
+        let mut reason = for_good.reason.clone();
+        if anew.app != for_good.app {
+            reason += &format!("; {} may delete it and create it again first", anew.app);
+        }
+        return ObjectChange { reason, rescue: anew.rescue, ..for_good };
+    }
     // An annotation is no rescue if it stops only one of two deletions.
     if other.action == Action::Deleted && graver.rescue == Rescue::ProtectInGit {
         return ObjectChange { rescue: other.rescue, ..graver };

@@ -54,7 +54,7 @@ impl Forecaster<'_> {
         !spec.has_option(SyncOption::ApplyOutOfSyncOnly)
             || old.objects.get(id).is_none_or(|previous| !previous.is_same_as(manifest))
             || old.drifted.contains(id)
-            || self.marks_anew(manifest.object())
+            || self.marks_anew(old, manifest.object())
     }
 
     /// A replace takes off the live object what only it has, a protection too.

@@ -113,6 +113,19 @@ fn of_two_deletions_the_one_that_waits_for_nothing_is_told() {
     assert_eq!(waits, [("PersistentVolumeClaim", false), ("Namespace", true)]);
 }
 
+#[test]
+fn what_one_app_deletes_for_good_is_not_said_to_be_created_again_by_another() {
+    let claim = with_option(object("PersistentVolumeClaim", "data"), "Replace=true,Force=true");
+    let (root, old, new) = (app("root"), app("old"), app("new"));
+    let before = apps(&[(&root, &[&old]), (&old, &[&claim])]);
+    let after = apps(&[(&root, &[&new]), (&new, &[&claim])]);
+    insta::assert_snapshot!(forecast(&before, &after, None), @r"
+    deleted PersistentVolumeClaim db/data: its app is deleted, and cascades; new may delete it and create it again first
+    deleted Application argocd/old: it left git, and is pruned
+    created Application argocd/new:
+    ");
+}
+
 /// Its claims carry no annotation, or cannot be read.
 struct Cluster {
     shows_claims: bool,

@@ -37,6 +37,13 @@ impl Marking {
             installation_id: installation_id.into(),
         }
     }
+
+    /// Whether it writes nothing that the other does not.
+    fn is_part_of(&self, other: &Self) -> bool {
+        let has_no_new_label = self.label_key.is_none() || self.label_key == other.label_key;
+        let has_no_new_annotation = self.is_by_label == Some(true) || self.installation_id == other.installation_id;
+        other.is_by_label == Some(false) && has_no_new_label && has_no_new_annotation
+    }
 }
 
 impl Forecaster<'_> {
@@ -48,8 +55,12 @@ impl Forecaster<'_> {
 
     /// Whether an object is OutOfSync for its marker. Argo CD overlooks only that one with the label lacks the
     /// annotation, unless it is a CRD.
-    pub(super) fn marks_anew(&self, object: &Value) -> bool {
+    pub(super) fn marks_anew(&self, app: &AppState, object: &Value) -> bool {
         let Some([old, new]) = self.markings() else { return false };
+        // With no record of what was applied, a marker that only the live object has is no difference.
+        if new.is_part_of(&old) && self.was_replaced(app, object) {
+            return false;
+        }
         let is_marked_crd =
             object.is_crd() && !object.namespace().is_empty() && self.controller.marks_crds_with_a_namespace();
         old.is_by_label != Some(true) || new.is_by_label == Some(true) || is_marked_crd
