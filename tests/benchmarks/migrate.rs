@@ -32,6 +32,7 @@ pub fn rename(bench: &mut Bench) {
     lab.refresh("root");
     lab.wait_until_synced("second");
     let alone = start.elapsed().as_secs_f64();
+    wait_until("the old app is gone", || lab.get(&Resource::APPLICATIONS, "argocd", "first").is_null());
 
     name_it("third");
     let here = bench.place(Some(&lab), Some(&repository.checkout));

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use gitops_shared::argocd::{AppName, Application, Owner};
+use gitops_shared::argocd::{AppName, Application, LiveApps, Owner};
 use gitops_shared::deadline::{Poll, TIMED_OUT, rest};
 use gitops_shared::migration::{Migration, Stage};
 use gitops_shared::object::ObjectId;
@@ -48,7 +48,8 @@ pub fn is_pushed(session: &Session, migration: &Migration) -> Result<bool> {
 }
 
 impl FinishStep<'_> {
-    fn await_landing(&self, context: &mut Applying) -> Result<()> {
+    /// Returns the apps as they then are.
+    fn await_landing(&self, context: &mut Applying) -> Result<LiveApps> {
         let Self { session, migration, .. } = *self;
         let (work, argocd) = (&migration.work, &session.argocd);
         let (progress, deadline) = (context.progress, context.deadline);
@@ -57,7 +58,7 @@ impl FinishStep<'_> {
             let live = catch_up(argocd, work, progress, deadline)?;
             let next = Landing { work, live: &live, settings: &argocd.settings }.next();
             let waiting = match &next {
-                Next::HandOver => return Ok(Poll::Ready(())),
+                Next::HandOver => return Ok(Poll::Ready(live)),
                 Next::Wait(what) => what.clone(),
                 Next::AskForSync { parent, child, prunes } => self.ask_for_sync(parent, child, *prunes)?,
                 // What comes back, git still declares.
@@ -218,7 +219,7 @@ impl<'a> Step for FinishStep<'a> {
             recreation.replace(examined, context)?;
         }
 
-        self.await_landing(context).map_err(|error| match error.id {
+        let landed = self.await_landing(context).map_err(|error| match error.id {
             Some(TIMED_OUT) => error.context("nothing is lost, and the guards stay on").hint(format!(
                 "run this again to go on waiting; if another change was pushed, run:\n{}",
                 session.suggest_for("abandon", migration)
@@ -228,13 +229,17 @@ impl<'a> Step for FinishStep<'a> {
         let mut objects = guards::read(argocd, migration)?;
         guards::hand_over(&session.snapshot.controller().known()?, migration, &mut objects)?;
         context.findings.extend(kept(session, &objects));
-        // Resuming goes by what the old app last listed.
-        catch_up(argocd, work, context.progress, context.deadline)?;
+        // Resuming goes by what the old app last listed, and a new app may differ from git only by its marker.
+        let takers: BTreeSet<&AppName> = work.transfers.iter().filter_map(|transfer| transfer.to.as_ref()).collect();
+        let mut givers = work.transfers.iter().map(|transfer| &transfer.from).chain(&work.paused);
+        let is_synced = |app: &&AppName| landed.app(app).is_some_and(Application::is_synced);
+        if givers.any(|app| landed.app(app).is_some()) || !takers.iter().all(is_synced) {
+            catch_up(argocd, work, context.progress, context.deadline)?;
+        }
         pauses::release(session, migration, context.findings)?;
         records::end(argocd, migration)?;
 
         let mut findings: Vec<Finding> = objects.iter().filter_map(Guarded::loss).collect();
-        let takers: BTreeSet<&AppName> = work.transfers.iter().filter_map(|transfer| transfer.to.as_ref()).collect();
         for app in takers {
             findings.extend(self.await_sync(app, context)?);
         }
