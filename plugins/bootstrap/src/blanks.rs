@@ -1,6 +1,6 @@
 //! A step's inputs: values that git must not hold, which take the place of the text "(input NAME)".
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gitops_shared::config::InputSource;
 use gitops_shared::{Error, Result};
@@ -24,7 +24,22 @@ fn name_in(text: &str) -> Option<&str> {
     name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c)).then_some(name)
 }
 
+fn blanks_in(value: &Value) -> Vec<&str> {
+    match value {
+        Value::String(text) => name_in(text).map(|_| text.as_str()).into_iter().collect(),
+        Value::Array(items) => items.iter().flat_map(blanks_in).collect(),
+        Value::Object(map) => map.values().flat_map(blanks_in).collect(),
+        _ => Vec::new(),
+    }
+}
+
 impl Blanks<'_> {
+    /// One for each input that is missing, so that all can be supplied at once.
+    pub fn gaps(self, value: &Value) -> Vec<Error> {
+        let blanks: BTreeSet<&str> = blanks_in(value).into_iter().collect();
+        blanks.into_iter().filter_map(|blank| self.filled_text(blank).err()).collect()
+    }
+
     /// Fails where an input is missing, since writing without it would strip the live value.
     pub fn filled(self, value: &Value) -> Result<Value> {
         Ok(match value {

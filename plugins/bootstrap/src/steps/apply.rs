@@ -126,7 +126,13 @@ impl<'a> Apply<'a> {
 
 impl Inputs for Apply<'_> {
     fn check_inputs(&self) -> Vec<Error> {
-        Vec::from_iter(self.filled().err())
+        let gaps = |manifest: &Manifest| -> Vec<Error> {
+            self.blanks.gaps(&manifest.object).into_iter().map(|gap| gap.at(manifest.place.clone())).collect()
+        };
+        match self.manifests() {
+            Ok(manifests) => manifests.iter().flat_map(gaps).collect(),
+            Err(error) => vec![error],
+        }
     }
 
     fn may_start_argo_cd(&self) -> bool {

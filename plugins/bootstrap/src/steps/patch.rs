@@ -121,8 +121,9 @@ fn local_changes(before: &Value, merged: &Value) -> Vec<Change> {
 
 impl Inputs for Patch<'_> {
     fn check_inputs(&self) -> Vec<Error> {
-        if let Err(error) = self.blanks.filled(&patch_body(self.config)) {
-            return vec![error];
+        let gaps = self.blanks.gaps(&patch_body(self.config));
+        if !gaps.is_empty() {
+            return gaps;
         }
         if !["configmap", "configmaps", "cm"].contains(&self.config.kind.to_lowercase().as_str()) {
             return Vec::new();

@@ -40,7 +40,7 @@ impl Helm<'_> {
             .collect())
     }
 
-    fn written_values(&self) -> Result<Value> {
+    pub(super) fn written_values(&self) -> Result<Value> {
         let mut values = json!({});
         for file in &self.config.value_files {
             match yaml::parse_file(&yaml::read(&self.session.existing_path(file)?)?, file)? {

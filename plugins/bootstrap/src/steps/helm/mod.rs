@@ -187,12 +187,17 @@ impl Inputs for Helm<'_> {
         let mut faults = Vec::new();
         let is_installed =
             matches!(self.release(), Ok(Some(release)) if self.config.version.as_ref() == Some(&release.version));
-        if !is_installed
+        if let Some(gap) = self.config.repo.as_ref().and_then(|repo| self.blanks.filled_text(repo).err()) {
+            faults.push(gap);
+        } else if !is_installed
             && let Err(error) = self.helm(&["show", "chart"]).and_then(|helm| self.run_on_chart(helm, None, &[]))
         {
             faults.push(error.context(format!("chart {}", without_credentials(&self.config.chart))));
         }
-        faults.extend(self.values().err());
+        match self.written_values() {
+            Ok(values) => faults.extend(self.blanks.gaps(&values)),
+            Err(error) => faults.push(error),
+        }
         faults
     }
 }
