@@ -8,9 +8,9 @@ use serde_json::Value;
 
 use super::{
     AppStatus, Condition, IN_CLUSTER, Operation, OperationState, OptionValue, Phase, Propagation, ResourceStatus,
-    SKIP_RECONCILE_ANNOTATION, Source, SyncOption, SyncState, same_server,
+    SKIP_RECONCILE_ANNOTATION, Source, SyncOption, SyncState, UnknownCluster, same_server,
 };
-use crate::object::{Metadata, Object, ObjectId};
+use crate::object::{DNS_SUBDOMAIN, Metadata, Object, ObjectId, is_dns_subdomain};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct AppName {
@@ -61,6 +61,15 @@ impl AppName {
                 .hint("write it as NAMESPACE/NAME")),
         }
     }
+}
+
+/// Why Kubernetes would refuse an app or a set for its name. What was made up for a cluster, or left unresolved, is
+/// reported as that.
+pub fn why_name_is_invalid(app: &Value) -> Option<String> {
+    let (name, kind) = (app.name(), app.kind());
+    let is_known = !UnknownCluster::of(app).is_made_up("/metadata/name") && !name.contains("{{");
+    (is_known && !is_dns_subdomain(name))
+        .then(|| format!("{name:?} cannot name an {kind}: a name is made of {DNS_SUBDOMAIN}"))
 }
 
 impl fmt::Display for AppName {

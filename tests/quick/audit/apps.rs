@@ -77,3 +77,18 @@ fn a_self_managed_root_and_a_cycle_end() {
         json!({"self": null, "one": null, "two": "one"})
     );
 }
+
+#[test]
+fn an_app_whose_kind_is_misspelt_is_named() {
+    let repository = Repository::default();
+    repository.write_object("root.yaml", &application("root", "default", &repository.url, "apps", "argocd"));
+    repository.write("web/README.md", "");
+    repository.write_object("apps/web.yaml", &application("web", "default", &repository.url, "web", "web"));
+    let mut shop = application("shop", "default", &repository.url, "web", "shop");
+    shop["kind"] = "Aplication".into();
+    repository.write_object("apps/shop.yaml", &shop);
+    repository.push("a slip");
+    let outcome = offline(&repository).json().exits(0).says("it must be Application");
+    assert_eq!(outcome.ids("warn"), [("misspelled-kind", "root")]);
+    offline(&repository).run().says("apps/shop.yaml");
+}

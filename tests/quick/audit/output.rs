@@ -31,7 +31,7 @@ fn the_example_repository_raises_nothing() {
         (outcome.ids("warn"), outcome.document.text("/command")),
         (vec![("waves-do-not-wait", "root")], "audit check")
     );
-    assert_eq!((outcome.ids("pass").len(), outcome.ids("skip").len()), (25, 22));
+    assert_eq!((outcome.ids("pass").len(), outcome.ids("skip").len()), (26, 22));
     audit(&repository, "--no-cluster --strict").run().exits(1).says("assuming the defaults");
     assert!(audit(&repository, "--no-cluster --advice").json().ids("warn").contains(&("default-project", "root")));
 }

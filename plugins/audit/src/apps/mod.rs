@@ -23,6 +23,7 @@ use serde_json::{Value, json};
 
 use self::rows::{Places, Row};
 use crate::Audit;
+use crate::rules::misspelled_kind;
 
 const STALE_CHECKOUT: &str = "stale-checkout";
 
@@ -70,6 +71,8 @@ pub fn run(audit: &Audit, scope: Scope, view: &View, ui: Ui, report: &mut Report
             remote = Some(declared.as_pushed()?);
         }
         report_problems(declared, remote.as_ref(), report);
+        // Such a file is in no tree, and would be missed without a word.
+        report.results.extend(misspelled_kind::of_apps(declared).map(|finding| finding.with_status(Status::Warn)));
     }
     drop(progress);
 

@@ -25,10 +25,11 @@ mod generator_matches_nothing;
 mod generator_omits_file;
 mod heal_fights_autoscaler;
 mod immutable_field;
+mod invalid_app_name;
 mod invalid_manifest;
 mod migration_unfinished;
 mod misspelled_extension;
-mod misspelled_kind;
+pub mod misspelled_kind;
 mod not_highly_available;
 mod not_onboarded;
 mod pause_overdue;
@@ -66,13 +67,14 @@ pub use self::not_highly_available::single_points;
 use crate::live::{Installation, Live};
 
 /// In the order in which they are shown.
-pub const ALL: [&Rule; 54] = [
+pub const ALL: [&Rule; 55] = [
     &source_path_missing::RULE,
     &value_file_missing::RULE,
     &render_failed::RULE,
     &invalid_manifest::RULE,
     &misspelled_kind::RULE,
     &misspelled_extension::RULE,
+    &invalid_app_name::RULE,
     &duplicate_application::RULE,
     &project_denies_app::RULE,
     &annotation_too_large::RULE,

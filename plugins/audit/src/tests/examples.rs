@@ -42,7 +42,7 @@ fn assert_clean(rule: &Rule, report: &Report) {
 fn of_the_repository() {
     with_helm(|| {
         let rules = needing("repository");
-        assert_eq!(rules.len(), 30);
+        assert_eq!(rules.len(), 31);
         for rule in rules {
             let scene = scene_of(rule.bad);
             let report = check(&scene, rule, "--offline --root root.yaml");

@@ -4,10 +4,10 @@ use serde_json::Value;
 
 use super::encrypted::is_made_up;
 use super::{AppState, Declaration, DryRun, Forecaster, Objections, SYNC_REFUSED};
-use crate::argocd::{AppSpec, SyncOption, UnknownCluster};
+use crate::argocd::{AppSpec, SyncOption, why_name_is_invalid};
 use crate::crd::Crd;
 use crate::drift::{self, SyncStyle};
-use crate::object::{DNS_SUBDOMAIN, Object, ObjectId, is_dns_subdomain};
+use crate::object::{Object, ObjectId};
 use crate::{Finding, Status, words};
 
 impl Forecaster<'_> {
@@ -33,8 +33,8 @@ impl Forecaster<'_> {
         if let Some(key) = unquoted_key(object) {
             return refusal(format!("the value of {key} in {id} is no string; put it in quotes"));
         }
-        if old.is_none() && app.child(id).is_some() && has_invalid_name(object) {
-            return refusal(format!("{:?} cannot name an {}: a name is made of {DNS_SUBDOMAIN}", id.name, id.kind));
+        if let Some(why) = why_name_is_invalid(object).filter(|_| old.is_none() && app.child(id).is_some()) {
+            return refusal(why);
         }
         let by_git = Objections { immutable, ..Objections::default() };
         let Some(cluster) = self.cluster else { return by_git };
@@ -101,12 +101,6 @@ impl Forecaster<'_> {
                 || other.objects.values().chain(&other.hooks).any(|manifest| is_it(manifest.object()))
         })
     }
-}
-
-/// A set often takes the name from a folder. What was made up for a cluster, or left unresolved, is reported as that.
-fn has_invalid_name(app: &Value) -> bool {
-    let is_known = UnknownCluster::of(app).needed_by("/metadata/name").is_empty() && !app.name().contains("{{");
-    is_known && !is_dns_subdomain(app.name())
 }
 
 /// A key of a ConfigMap or a Secret whose value YAML reads as a number or a boolean.
