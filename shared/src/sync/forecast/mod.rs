@@ -185,38 +185,40 @@ impl<'a> Forecaster<'a> {
         let Some(old) = old else { return self.apply_all(None, new, when, when) };
 
         let is_unread = old.problem.is_some() && !new.has_encrypted_parts();
-        let has_removals = old.objects.keys().any(|id| !new.objects.contains_key(id));
+        let has_leftovers = self.has_leftovers(old, new);
         // What only waits to be pruned starts no sync unless the app prunes. A person's sync applies everything.
-        let is_released = self.is_released(old, new);
-        let has_leftovers = has_removals || is_released || old.spec != new.spec && !old.unpruned.is_empty();
         let prunes = new.spec.as_ref().is_some_and(|spec| spec.prunes() || spec.automation().is_none());
         let is_restless = own_condition.is_none() && here.is_some_and(|old| old.syncs_at_any_commit(new));
-        let is_reached = is_out_of_sync || is_unread || has_leftovers && prunes;
-        let starts_a_sync = is_reached || is_restless;
+        let starts_a_sync = is_out_of_sync || is_unread || has_leftovers && prunes || is_restless;
+        let is_touched = is_out_of_sync || is_unread || has_leftovers || old.spec != new.spec;
+        let has_edits = has_edited_manifests(old, new);
+
         let when_applied = when.or((!starts_a_sync).then_some(AT_THE_NEXT_SYNC));
         self.apply_all(here, new, when_applied, when);
         let first_own_finding = self.forecast.findings.len();
         // Self-heal has pruned all that it may.
         let prunes_late = is_restless && !old.spec.as_ref().is_some_and(AppSpec::self_heals);
-        if is_out_of_sync || is_unread || has_leftovers || prunes_late || old.is_set() || old.spec != new.spec {
+        if is_touched || prunes_late || old.is_set() {
             self.prune(old, new, when);
-        }
-        if is_restless {
-            self.forecast.restless.insert((new.key.installation, new.label.clone()));
         }
         if starts_a_sync && here.is_some() {
             self.undo_live_edits(old, new, when);
         }
-        let is_edited = |(id, manifest): (&ObjectId, &Arc<dyn Declaration>)| {
-            old.objects.get(id).is_some_and(|previous| !previous.is_same_as(&**manifest))
-        };
-        if starts_a_sync || new.objects.iter().any(is_edited) {
+        if starts_a_sync || has_edits {
             self.recreate(old, new, when_applied);
         }
-        let is_untouched = !is_reached && !has_leftovers && old.spec == new.spec && !new.objects.iter().any(is_edited);
-        if is_restless && is_untouched {
-            self.excuse_findings(new, first_own_finding);
+        if is_restless {
+            self.forecast.restless.insert((new.key.installation, new.label.clone()));
+            if !is_touched && !has_edits {
+                self.excuse_findings(new, first_own_finding);
+            }
         }
+    }
+
+    /// Whether the change leaves an app with objects that it could prune.
+    fn has_leftovers(&self, old: &AppState, new: &AppState) -> bool {
+        let has_removals = old.objects.keys().any(|id| !new.objects.contains_key(id));
+        has_removals || self.is_released(old, new) || old.spec != new.spec && !old.unpruned.is_empty()
     }
 
     /// Whether an app declares anything anew or otherwise, in a way that Argo CD notices.
@@ -331,4 +333,10 @@ impl<'a> Forecaster<'a> {
             self.forecast.findings.push(Finding::from_error(NOT_EVALUATED, &app.label, &error).with_status(status));
         }
     }
+}
+
+/// Argo CD need not notice such an edit.
+fn has_edited_manifests(old: &AppState, new: &AppState) -> bool {
+    let mut manifests = new.objects.iter();
+    manifests.any(|(id, manifest)| old.objects.get(id).is_some_and(|previous| !previous.is_same_as(&**manifest)))
 }

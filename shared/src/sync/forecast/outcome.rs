@@ -170,6 +170,9 @@ impl Forecast {
     pub(super) fn record_also(&mut self, change: ObjectChange) {
         match self.changes.get_mut(&(change.installation, change.cluster.clone(), change.id.clone())) {
             Some(known) if known.action == Action::Changed && known.reason.is_empty() => known.reason = change.reason,
+            Some(known) if known.action == Action::Changed && !known.reason.contains(&change.reason) => {
+                known.reason = format!("{}; {}", known.reason, change.reason);
+            }
             _ => drop(self.record(change)),
         }
     }
