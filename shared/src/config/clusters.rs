@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Config, ConfigFile, read_versioned};
-use crate::argocd::{IN_CLUSTER, RegisteredCluster, SECRET_TYPE};
+use crate::argocd::{IN_CLUSTER, RegisteredCluster, SECRET_TYPE, same_server};
 use crate::object::Labels;
 use crate::{Error, Result, yaml};
 
@@ -123,6 +123,16 @@ pub struct Hub {
     #[serde(default)]
     pub roots: BTreeSet<String>,
     pub clusters: Vec<ClusterConfig>,
+}
+
+impl Hub {
+    /// Where the same Argo CD stands among others. A context's name differs between machines, and a server's address
+    /// with the way to it.
+    pub fn position_in(&self, others: &[Self]) -> Option<usize> {
+        let by_context = others.iter().position(|other| other.context == self.context);
+        let has_its_server = |other: &Self| !self.server.is_empty() && same_server(&other.server, &self.server);
+        by_context.or_else(|| others.iter().position(has_its_server))
+    }
 }
 
 impl Default for SavedClusters {

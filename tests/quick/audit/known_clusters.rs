@@ -166,6 +166,19 @@ fn a_list_that_comes_or_goes_changes_no_app_and_one_that_is_edited_does() {
     }
 }
 
+#[test]
+fn a_hub_whose_context_is_renamed_is_the_same_hub() {
+    let saved_from = |context: &str, env: &str| {
+        let hub = format!("{context}, server: 'https://hub.example.com'");
+        saved(&[(&hub, "apps", &entry("paris", env))])
+    };
+    let repository = with_shop("");
+    repository.write("gitops-clusters.yaml", saved_from("mine", "prod"));
+    repository.push("clusters");
+    repository.write("gitops-clusters.yaml", saved_from("yours", "dev"));
+    assert_eq!(apps(&audit(&repository, "impact --offline").json(), "deleted"), ["shop-paris"]);
+}
+
 /// An overlay for each of two hubs, over one set.
 fn two_hubs() -> Repository {
     let repository = Repository::default();

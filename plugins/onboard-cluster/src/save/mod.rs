@@ -49,7 +49,7 @@ impl Step for SaveStep<'_> {
         let mut saved = self.parse(old_text.as_deref())?;
         let argocd = snapshot.argocd().known()?;
         let mut hub = read_hub(&snapshot, argocd)?;
-        let position = position_of(&hub, &saved.hubs);
+        let position = hub.position_in(&saved.hubs);
         let old = position.map(|position| saved.hubs[position].clone()).unwrap_or_default();
         if position.is_some() {
             // `roots` in gitops.yaml may know it by this name.
@@ -110,12 +110,6 @@ impl SaveStep<'_> {
             Error::failed(format!("{} is a manifest, and is never overwritten", self.subject())).hint("rename it")
         })
     }
-}
-
-/// A context's name differs between machines, and a server's address with the way to it.
-fn position_of(hub: &Hub, saved: &[Hub]) -> Option<usize> {
-    let by_context = saved.iter().position(|old| old.context == hub.context);
-    by_context.or_else(|| saved.iter().position(|old| same_server(&old.server, &hub.server)))
 }
 
 fn read_hub(snapshot: &Snapshot, argocd: &ArgoCd) -> Result<Hub> {

@@ -31,8 +31,11 @@ impl Listed {
             && let Some(text) = at_revision(&path, renderer, view)?
             && let Ok(Some(earlier)) = SavedClusters::parse(&text, config)
         {
-            for then in earlier.hubs {
-                hubs.iter_mut().filter(|hub| hub.context == then.context).for_each(|hub| *hub = then.clone());
+            for hub in &mut hubs {
+                if let Some(position) = hub.position_in(&earlier.hubs) {
+                    // The work tree's `gitops.yaml` knows it by its present context.
+                    *hub = Hub { context: hub.context.clone(), ..earlier.hubs[position].clone() };
+                }
             }
         }
         if !configured.is_empty()
