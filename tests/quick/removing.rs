@@ -45,8 +45,10 @@ fn remove_undoes_add_byte_for_byte() {
 fn remove_leaves_a_file_that_only_shares_the_nodes_name() {
     let repository = example::publish_without_lab();
     repository.write("media/ovh-node-1/notes.yaml", "a: b\n");
+    repository.write("media/ovh-node-1/photos.yaml", "a: b\n");
     repository.commit("Add notes");
-    offline(&repository, "remove ovh-node-1 --yes").run().exits(0).says("is left as it is");
+    let places = "is left as it is\n        at media/ovh-node-1/notes.yaml\n        at media/ovh-node-1/photos.yaml\n";
+    offline(&repository, "remove ovh-node-1 --yes").run().exits(0).says(places);
     assert!(!repository.checkout.join("values/nodes/ovh-node-1.yaml").exists());
     assert_eq!(repository.read("media/ovh-node-1/notes.yaml"), "a: b\n");
 }
@@ -92,6 +94,9 @@ fn remove_refuses_where_a_database_or_a_workload_with_a_claim_is_pinned_to_the_n
             json!({"apiVersion": "postgresql.cnpg.io/v1", "kind": "Cluster", "metadata": {"name": name}, "spec": spec});
         repository.write_object(&format!("services/wiki/{name}.yaml"), &database);
     }
+    let spec = json!({"nodeSelector": on("ovh-node-1"), "storage": {"volumeClaimTemplate": {"spec": {}}}});
+    let metrics = json!({"apiVersion": "monitoring.coreos.com/v1", "kind": "Prometheus", "metadata": {"name": "metrics"}, "spec": spec});
+    repository.write_object("services/wiki/metrics.yaml", &metrics);
     let volumes = json!([{"name": "a", "persistentVolumeClaim": {"claimName": "a"}}]);
     let pod =
         json!({"nodeSelector": on("ovh-node-1"), "containers": [{"name": "a", "image": "a"}], "volumes": volumes});
@@ -106,7 +111,10 @@ fn remove_refuses_where_a_database_or_a_workload_with_a_claim_is_pinned_to_the_n
     repository.commit("Pin some data");
 
     let refused = offline(&repository, "remove ovh-node-1 --yes").json().exits(1);
-    assert_eq!(refused.ids("fail"), ["wiki/files", "wiki/on-disk", "wiki/pinned"].map(|it| ("data-stranded", it)));
+    assert_eq!(
+        refused.ids("fail"),
+        ["wiki/files", "wiki/on-disk", "wiki/metrics", "wiki/pinned"].map(|it| ("data-stranded", it))
+    );
     assert!(refused.ids("warn").contains(&("pinned", "Deployment wiki/probe")), "{refused}");
     assert_eq!(repository.git(&["status", "--porcelain"]), "");
 }
@@ -156,4 +164,31 @@ fn a_cluster_does_not_take_along_the_values_of_an_environment_of_its_name() {
     for_a_cluster(&repository, "remove staging").run().exits(0).says("shop-staging-canary reads it too");
     assert_eq!(repository.git(&["diff", "--name-only"]), "clusters/staging.yaml\nfleet.yaml");
     assert!(repository.read("fleet.yaml").contains("canary"));
+}
+
+#[test]
+fn a_cluster_does_not_take_along_a_file_that_another_overlay_lists() {
+    let repository = Repository::default();
+    let map = |name: &str| format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: {name}}}\n");
+    for (cluster, settings) in [("staging", "staging"), ("prod", "prod"), ("canary", "staging")] {
+        let mut app = application(
+            &format!("shop-{cluster}"),
+            "default",
+            &repository.url,
+            &format!("overlays/{cluster}"),
+            "default",
+        );
+        app["spec"]["destination"] = json!({"name": cluster, "namespace": "default"});
+        repository.write_object(&format!("apps/{cluster}.yaml"), &app);
+        repository.write(
+            &format!("overlays/{cluster}/kustomization.yaml"),
+            format!("resources: [../../settings/{settings}]\n"),
+        );
+        repository.write(&format!("settings/{settings}/kustomization.yaml"), "resources: [map.yaml]\n");
+        repository.write(&format!("settings/{settings}/map.yaml"), map("settings"));
+    }
+    repository.write_object("root.yaml", &application("root", "default", &repository.url, "apps", "argocd"));
+    repository.commit("Describe the fleet");
+    for_a_cluster(&repository, "remove staging").run().exits(0).says("shop-canary reads it too");
+    assert_eq!(repository.git(&["diff", "--name-only"]), "apps/staging.yaml\noverlays/staging/kustomization.yaml");
 }

@@ -57,7 +57,7 @@ impl Erasure {
             } else {
                 let message = match shared.get(&file) {
                     Some(app) => format!("{file} has its name, but {app} reads it too, so it is left as it is"),
-                    None => format!("{file} names it too, in a way that add does not write, and is left as it is"),
+                    None => "what names it in a way that add does not write is left as it is".to_owned(),
                 };
                 erasure.tasks.push(Finding::new(Status::Warn, TASK, name, message).at(position.place(&file)));
             }

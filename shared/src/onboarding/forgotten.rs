@@ -30,9 +30,10 @@ pub fn forgotten(snapshot: &Snapshot, kind: MemberKind) -> Result<Vec<Finding>> 
             count => format!(", and {count} more"),
         };
         let message = format!("this {kind} seems forgotten: {}{more}", first.message);
-        findings.push(
-            Finding { message, ..first }.hint(kind.command(&format!("check {}", words::shell_word(&member.name)))),
-        );
+        // An audit may be of several contexts, and this command takes one.
+        let check =
+            snapshot.connector()?.flags.suggest(&format!("onboard-{kind} check {}", words::shell_word(&member.name)));
+        findings.push(Finding { message, ..first }.hint(check));
     }
     Ok(findings)
 }

@@ -18,13 +18,17 @@ impl Page {
             _ => String::new(),
         };
         self.item(lead, format!("{title}: {}{check}", finding.message));
-        if let Some(place) = &finding.place {
-            self.line([INDENT.into(), Tone::Dim.of(format!("at {place}"))]);
-        }
+        self.place_of(finding);
         if let Some(snippet) = &finding.snippet {
             self.line([INDENT.into(), Tone::Dim.of("| "), snippet.into()]);
         }
         self.details(INDENT, &finding.details).hint(INDENT, finding.hint.as_deref())
+    }
+
+    fn place_of(&mut self, finding: &Finding) {
+        if let Some(place) = &finding.place {
+            self.line([INDENT.into(), Tone::Dim.of(format!("at {place}"))]);
+        }
     }
 
     pub fn error(&mut self, error: &Error) -> &mut Self {
@@ -46,17 +50,24 @@ impl Page {
     }
 }
 
+fn differ_only_in_place(a: &Finding, b: &Finding) -> bool {
+    let is_plain = a.snippet.is_none() && a.details.is_empty();
+    is_plain && a.place != b.place && *a == Finding { place: a.place.clone(), ..b.clone() }
+}
+
 impl Report {
     /// The command's own page, then each result that it does not show, then the totals.
     pub fn to_page(&self) -> Page {
         let mut page = self.page.clone();
         page.gap();
-        let mut unshown = self.results.iter().filter(|finding| !finding.shown).peekable();
-        while let Some(finding) = unshown.next() {
-            // A hint that several findings share is given after the last of them.
-            let is_repeated = unshown.peek().is_some_and(|next| next.hint == finding.hint);
-            let hint = if is_repeated { None } else { finding.hint.clone() };
-            page.finding(&Finding { hint, ..finding.clone() });
+        let unshown: Vec<&Finding> = self.results.iter().filter(|finding| !finding.shown).collect();
+        // What neighbours share is said once: a hint after the last of them, a message before their places.
+        for with_one_hint in unshown.chunk_by(|a, b| a.hint == b.hint) {
+            for repeats in with_one_hint.chunk_by(|a, b| differ_only_in_place(a, b)) {
+                page.finding(&Finding { hint: None, ..repeats[0].clone() });
+                repeats[1..].iter().for_each(|repeat| page.place_of(repeat));
+            }
+            page.hint(INDENT, with_one_hint[0].hint.as_deref());
         }
         if self.results.len() > 1 {
             page.gap().say(Tone::Strong.of(self.summary()));
