@@ -1,9 +1,9 @@
 //! The same commands run in Argo CD's plugin server and from `gitops.yaml`, and must give the same objects.
 
 use gitops_shared::object::Object;
+use gitops_tests::always_on_both_versions;
 use gitops_tests::git::Repository;
 use gitops_tests::lab::{ArgoCd, Lab, Version, application};
-use gitops_tests::on_both_versions;
 use gitops_tests::plugins::Gitops;
 use serde_json::{Value, json};
 
@@ -91,4 +91,4 @@ fn a_plugin_renders_as_in_argo_cd(version: Version) {
     }
 }
 
-on_both_versions!(a_plugin_renders_as_in_argo_cd);
+always_on_both_versions!(a_plugin_renders_as_in_argo_cd);

@@ -38,10 +38,19 @@ pub fn unique(stem: &str) -> String {
     format!("{stem}-{}", std::iter::repeat_with(fastrand::lowercase).take(5).collect::<String>())
 }
 
-/// One test for each version of Argo CD, from a function that takes the version.
+/// One test for each version of Argo CD, from a function that takes the version. The one on 2.12.3 runs on request:
+/// with all of those, the suite would take a third longer.
 #[macro_export]
 macro_rules! on_both_versions {
     ($($test:ident),+ $(,)?) => {$(
+        $crate::always_on_both_versions!(#[ignore = "on Argo CD 2.12.3: run it with --include-ignored"] $test);
+    )+};
+}
+
+/// The same for what every procedure rests on, where both tests run unasked.
+#[macro_export]
+macro_rules! always_on_both_versions {
+    ($(#[$of_the_older:meta])? $test:ident) => {
         mod $test {
             #[test]
             fn v3() {
@@ -49,11 +58,12 @@ macro_rules! on_both_versions {
             }
 
             #[test]
+            $(#[$of_the_older])?
             fn v2() {
                 super::$test($crate::lab::Version::V2);
             }
         }
-    )+};
+    };
 }
 
 /// Those that `GITOPS_SEEDS` names as `FIRST..END`, or else the usual ones.

@@ -7,7 +7,7 @@ use gitops_shared::object::Object;
 use gitops_tests::git::Repository;
 use gitops_tests::impact::{CASCADES, app, object, predicted};
 use gitops_tests::lab::{ArgoCd, Lab, Version};
-use gitops_tests::{on_both_versions, wait_until};
+use gitops_tests::{always_on_both_versions, wait_until};
 use serde_json::{Value, json};
 
 use super::{audit, fragments};
@@ -153,7 +153,7 @@ fn deleted_after_settling(lab: &Lab, before: &BTreeSet<String>, expected: &BTree
     before - &existing(lab)
 }
 
-on_both_versions!(it_predicts_exactly_what_argo_cd_deletes);
+always_on_both_versions!(it_predicts_exactly_what_argo_cd_deletes);
 fn it_predicts_exactly_what_argo_cd_deletes(version: Version) {
     let (lab, repository) = (Lab::start(version, ArgoCd::Running), fragments::repository(&scenarios()));
     repository.push("scenarios");

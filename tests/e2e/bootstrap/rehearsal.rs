@@ -155,6 +155,8 @@ fn the_apps_that_it_says_come_up_are_the_ones_that_do() {
     });
     assert_eq!(foreseen.len(), 6);
     case.lab.kubectl(&["delete", "validatingwebhookconfiguration", &case.name]);
+    case.lab.clear_apps(&case.name, &repository.url);
+    variants.iter().for_each(|variant| case.lab.clear_workloads(&name_of(variant)));
 }
 
 #[test]

@@ -52,6 +52,12 @@ impl Tree {
     }
 }
 
+impl Drop for Tree {
+    fn drop(&mut self) {
+        self.lab.clear_apps(&self.name, &self.repository.url);
+    }
+}
+
 #[test]
 fn a_path_that_is_not_pushed_and_a_child_that_is_too_large_stop_it() {
     let tree = Tree::new();

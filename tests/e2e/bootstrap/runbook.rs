@@ -8,7 +8,7 @@ use gitops_shared::yaml;
 use gitops_tests::charts::Charts;
 use gitops_tests::git::Repository;
 use gitops_tests::http::{Server, response};
-use gitops_tests::lab::{ArgoCd, Lab, Version, application, argocd_crds, project};
+use gitops_tests::lab::{ArgoCd, Lab, Version, application, light_argocd_crds, project};
 use gitops_tests::proxy::{Fault, Proxy};
 use gitops_tests::wait_until;
 use serde_json::{Value, json};
@@ -115,7 +115,7 @@ fn killed_after_one_write(lab: &Lab, repository: &Repository, only: &str) -> boo
 #[test]
 fn every_kind_of_step_runs_resumes_and_is_verified() {
     let mut lab = Lab::start(Version::preferred(), ArgoCd::Absent);
-    let crds: String = argocd_crds(lab.version).iter().map(|crd| format!("---\n{crd}\n")).collect();
+    let crds: String = light_argocd_crds(lab.version).iter().map(|crd| format!("---\n{crd}\n")).collect();
     let (charts, server) =
         (Charts::new(Lab::bare()), Server::start(move |_| Some(response(200, crds.clone().into_bytes()))));
     let repository = publish(&charts, &server);
@@ -224,10 +224,13 @@ bootstrap:
   - {name: broken, apply: {path: broken.yaml}}
   - {name: unset, secret: {namespace: a, name: b, keys: {k: {env: UNSET}}}}
   - {name: unquoted, patch: {kind: ConfigMap, name: c, merge: {data: {flag: true}}}}
+  - name: blanks
+    patch: {kind: ConfigMap, name: c, merge: {data: {a: (input ONE), b: (input TWO)}}}
+    inputs: {ONE: {env: FIRST}, TWO: {env: SECOND}}
 ",
     );
-    let outcome = bootstrap(lab, &repository, "apply --yes").json().exits(2).says("UNSET");
-    assert_eq!(steps(&outcome, "fail"), ["absent", "broken", "unset", "unquoted", "error"]);
+    let outcome = bootstrap(lab, &repository, "apply --yes").json().exits(2).says("UNSET").says("FIRST").says("SECOND");
+    assert_eq!(steps(&outcome, "fail"), ["absent", "broken", "unset", "unquoted", "blanks", "blanks", "error"]);
     assert!(lab.get(&Resource::NAMESPACES, "", "never-made").is_null());
     bootstrap(lab, &repository, "apply --yes --only fine").run().exits(0);
     assert_eq!(lab.get(&Resource::NAMESPACES, "", "never-made").name(), "never-made");

@@ -5,6 +5,7 @@ use gitops_shared::argocd::IN_CLUSTER;
 use gitops_shared::cluster::Resource;
 use gitops_shared::object::Object;
 use gitops_tests::lab::Version;
+use gitops_tests::proxy::{Fault, Proxy};
 use serde_json::json;
 
 use super::DEFAULT;
@@ -111,12 +112,20 @@ fn a_hotfix_that_the_merge_undoes_is_named_without_its_value() {
     let cases = [
         hotfixed(&["web/note + {data: {text: hunter2}}"], case(&[NO_SELF_HEAL], &["web/note + {data: {more: new}}"])),
         hotfixed(&["web/db + {spec: {replicas: 2}}", second_disk], case(&[NO_SELF_HEAL, STATEFUL_SET, shedding], &[])),
+        hotfixed(&["web/note + {data: {text: sealed}, immutable: true}"], case(&[NO_SELF_HEAL], &[NEW_PAGE])),
     ];
     let stage = Trial { version: Version::preferred(), settings: [DEFAULT; 2] }.set_up(&cases);
     stage.propose(&cases);
     let forecast = stage.forecast().exits(1).says("edited in the cluster: data.text").never_says("hunter2");
-    assert_eq!(forecast.ids("fail"), [("data-deleted", "c1/disk-db-1")]);
+    assert_eq!(forecast.ids("fail"), [("data-deleted", "c1/disk-db-1"), ("sync-refused", "c2-web")]);
+    let proxy = Proxy::injecting(&stage.lab, |calls| {
+        calls.last()?.uri.contains("/namespaces/c1/statefulsets").then_some(Fault::Forbidden)
+    });
+    let blind = stage.gitops("audit impact").env("KUBECONFIG", &proxy.kubeconfig).json();
+    assert_eq!(blind.says("was edited is not known").ids("unknown"), [("not-evaluated", "c1/db")]);
+
     stage.merge();
+    assert!(stage.lab.app("c2-web").complaint().is_some_and(|complaint| complaint.contains("immutable")));
     assert_eq!(stage.lab.get(&Resource::CONFIG_MAPS, "c0", "note").text("/data/text"), "old");
     assert_eq!(stage.lab.get(&Resource::STATEFUL_SETS, "c1", "db")["spec"]["replicas"], 1);
 }

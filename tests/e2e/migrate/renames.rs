@@ -3,7 +3,7 @@
 use gitops_shared::cluster::Resource;
 use gitops_shared::object::Object;
 use gitops_tests::lab::{Lab, Version, project};
-use gitops_tests::{on_both_versions, unique, wait_until};
+use gitops_tests::{always_on_both_versions, on_both_versions, unique, wait_until};
 use serde_json::json;
 
 use super::scene::{Scene, workload};
@@ -171,8 +171,8 @@ fn a_release_keeps_its_name_and_hooks_and_passwords_are_refusals(version: Versio
     assert_eq!(scene.lost(&before), NONE);
 }
 
+always_on_both_versions!(an_app_is_renamed);
 on_both_versions!(
-    an_app_is_renamed,
     an_app_is_renamed_under_the_tracking_method_that_is_not_the_default,
     an_app_moves_to_another_parent_project_and_namespace,
     an_app_goes_into_a_set_is_renamed_by_it_and_leaves_it,

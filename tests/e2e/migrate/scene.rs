@@ -204,15 +204,8 @@ impl<'a> Scene<'a> {
 }
 
 impl Drop for Scene<'_> {
-    /// Apps that heal would take the processor from later cases.
     fn drop(&mut self) {
-        let delete = |kind: &str, namespace: &str, name: &str| {
-            self.lab.command("kubectl").args(["delete", "--wait=false", kind, name, "-n", namespace]).output().ok();
-        };
-        delete("applications", "argocd", &self.name);
-        delete("applicationsets", "argocd", &self.name);
-        for app in self.apps() {
-            delete("applications", app.namespace(), app.name());
-        }
+        self.lab.clear_apps(&self.name, &self.repository.url);
+        self.lab.clear_workloads(&self.name);
     }
 }

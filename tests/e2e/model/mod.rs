@@ -10,7 +10,7 @@ use gitops_tests::charts::Charts;
 use gitops_tests::git::Repository;
 use gitops_tests::lab::{ArgoCd, Lab, Version, application};
 use gitops_tests::plugins::Gitops;
-use gitops_tests::{on_both_versions, wait_until};
+use gitops_tests::{always_on_both_versions, wait_until};
 use serde_json::{Value, json};
 
 /// `files.txt` holds a repository: each `=== PATH` line begins a file.
@@ -156,4 +156,4 @@ fn the_model_equals_argo_cd(version: Version) {
     assert!(differences.is_empty(), "{}", differences.join("\n"));
 }
 
-on_both_versions!(the_model_equals_argo_cd);
+always_on_both_versions!(the_model_equals_argo_cd);

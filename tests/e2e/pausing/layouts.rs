@@ -4,7 +4,7 @@ use gitops_shared::cluster::Resource;
 use gitops_shared::object::Object;
 use gitops_tests::lab::Version;
 use gitops_tests::proxy::Proxy;
-use gitops_tests::{on_both_versions, wait_until};
+use gitops_tests::{always_on_both_versions, on_both_versions, wait_until};
 use serde_json::json;
 
 use super::scene::{Layout, Scene};
@@ -49,7 +49,7 @@ macro_rules! layouts {
         fn $test(version: Version) {
             holds_and_restores(version, Layout::$layout, &$owners);
         }
-        on_both_versions!($test);
+        always_on_both_versions!($test);
     )+};
 }
 

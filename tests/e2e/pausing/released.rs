@@ -3,8 +3,8 @@
 use gitops_shared::cluster::Resource;
 use gitops_shared::object::Object;
 use gitops_shared::pause::ANNOTATION;
+use gitops_tests::always_on_both_versions;
 use gitops_tests::lab::Version;
-use gitops_tests::on_both_versions;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
@@ -44,4 +44,4 @@ fn it_shows_extends_and_resumes(version: Version) {
     assert_eq!((scene.data("web", "value"), scene.specs()), ("git".into(), original));
 }
 
-on_both_versions!(it_shows_extends_and_resumes);
+always_on_both_versions!(it_shows_extends_and_resumes);

@@ -260,6 +260,12 @@ impl Scene {
     }
 }
 
+impl Drop for Scene {
+    fn drop(&mut self) {
+        self.lab.clear_apps(&self.name, &self.repository.url);
+    }
+}
+
 pub const AS_COLLEAGUE: &str = "--as colleague --as-group system:masters";
 
 pub fn saved_files(outcome: &Outcome) -> Vec<std::path::PathBuf> {

@@ -141,11 +141,8 @@ impl Case {
 }
 
 impl Drop for Case {
-    /// An app that heals or retries without end would take the processor from later cases.
     fn drop(&mut self) {
-        for app in self.apps() {
-            let delete = ["delete", "--wait=false", "applications", app.name()];
-            self.lab.command("kubectl").args(delete).output().ok();
-        }
+        self.lab.clear_apps(&self.name, &self.repository.url);
+        self.lab.clear_workloads(&self.name);
     }
 }

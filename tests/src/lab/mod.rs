@@ -4,6 +4,8 @@
 //! address Argo CD hard-codes. There is no kubelet: whoever needs a status writes it, or uses
 //! `Lab::with_workloads`.
 
+mod clearing;
+mod crds;
 pub mod kubelet;
 mod objects;
 mod processes;
@@ -21,9 +23,9 @@ use gitops_shared::cli::ClusterFlags;
 use gitops_shared::cluster::{Cluster, Connector};
 use serde_json::json;
 
+pub use self::crds::{argocd_crds, light_argocd_crds};
 pub use self::objects::{application, project};
 use self::processes::Processes;
-pub use self::startup::crds as argocd_crds;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Version {

@@ -13,7 +13,8 @@ use serde_json::Value;
 
 use super::processes::Processes;
 use super::{
-    ArgoCd, COUNTED, Context, Lab, Version, Workloads, connect, schema_cache, tools, workloads, write_kubeconfig,
+    ArgoCd, COUNTED, Context, Lab, Version, Workloads, connect, light_argocd_crds, schema_cache, tools, workloads,
+    write_kubeconfig,
 };
 use crate::wait_until;
 
@@ -33,10 +34,13 @@ pub(super) fn start(version: Version, argocd: ArgoCd, workloads: Workloads) -> L
 }
 
 pub(super) fn isolated(program: impl AsRef<OsStr>, version: Version, folder: &Path) -> Command {
-    let mut command = Command::new(program);
+    let path = tools::path(version);
+    // Given a bare name and a PATH of its own, `Command` forks this large process instead of spawning.
+    let found = which::which_in(&program, Some(&path), folder);
+    let mut command = Command::new(found.as_ref().map_or(program.as_ref(), |file| file.as_os_str()));
     command
         .env_clear()
-        .env("PATH", tools::path(version))
+        .env("PATH", path)
         .env("HOME", folder)
         .env("TMPDIR", folder)
         .env("KUBECONFIG", folder.join("kubeconfig"));
@@ -115,7 +119,7 @@ fn start_kubernetes(version: Version, workloads: Workloads) -> Lab {
              --endpoint-reconciler-type none --service-cluster-ip-range 127.64.0.0/16 --token-auth-file tokens.csv
              --authorization-mode RBAC --service-account-issuer https://lab.invalid --service-account-key-file sa.pub
              --service-account-signing-key-file sa.key {api_server_flags}
-             --client-ca-file client.crt --audit-policy-file audit.yaml --audit-log-path requests.log"
+             --enable-priority-and-fairness=false --client-ca-file client.crt --audit-policy-file audit.yaml --audit-log-path requests.log"
         ),
     );
     let server = format!("https://127.0.0.1:{port}");
@@ -146,21 +150,8 @@ fn start_kubernetes(version: Version, workloads: Workloads) -> Lab {
     Lab { version, cluster: argocd.cluster.clone(), argocd, kubeconfig, server, token, etcd, processes }
 }
 
-/// Argo CD's own CRDs if `GITOPS_LAB_CRDS` names a folder of them, and else our small ones.
-pub fn crds(version: Version) -> Vec<Value> {
-    let base = std::env::var_os("GITOPS_LAB_CRDS")
-        .map_or_else(|| Path::new(env!("CARGO_MANIFEST_DIR")).join("crds"), PathBuf::from);
-    let folder = base.join(format!("v{}", version.number()));
-    let files = fs::read_dir(&folder)
-        .unwrap_or_else(|cause| panic!("cannot read Argo CD's CRDs in {}: {cause}", folder.display()));
-    files
-        .flat_map(|file| yaml::objects(&yaml::read(&file.unwrap().path()).unwrap(), "CRD").unwrap())
-        .map(|(crd, _)| crd)
-        .collect()
-}
-
 fn install_argocd(lab: &Lab) {
-    let crds = crds(lab.version);
+    let crds = light_argocd_crds(lab.version);
     crds.iter().for_each(|crd| lab.apply_object(crd));
     wait_until("Argo CD's CRDs are served", || {
         lab.cluster.forget_discovery("argoproj.io/v1alpha1");

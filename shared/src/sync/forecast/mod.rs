@@ -326,11 +326,15 @@ impl<'a> Forecaster<'a> {
 
     /// Says once for an app that git had to stand in for the cluster.
     fn report_unread(&mut self, app: &AppState, error: Error) {
+        self.report_unread_subject(&app.label, error);
+    }
+
+    fn report_unread_subject(&mut self, subject: &str, error: Error) {
         // A hub's operator seldom has a context for every destination. That is a limit, not a failure.
         let status = if error.id == Some(Error::NO_DESTINATION) { Status::Warn } else { Status::Unknown };
-        let is_said = |said: &Finding| said.id == NOT_EVALUATED && said.subject == app.label && said.status == status;
+        let is_said = |said: &Finding| said.id == NOT_EVALUATED && said.subject == subject && said.status == status;
         if error.kind != ErrorKind::Skipped && !self.forecast.findings.iter().any(is_said) {
-            self.forecast.findings.push(Finding::from_error(NOT_EVALUATED, &app.label, &error).with_status(status));
+            self.forecast.findings.push(Finding::from_error(NOT_EVALUATED, subject, &error).with_status(status));
         }
     }
 }

@@ -6,6 +6,7 @@ use super::delete::Cause;
 use super::encrypted::is_made_up;
 use super::{Action, AppState, Declaration, DryRun, Forecaster, ObjectChange, SYNC_REFUSED, stand_in};
 use crate::argocd::{AppSpec, SyncOption, is_never_applied};
+use crate::checks::data_subject;
 use crate::drift;
 use crate::object::{Object, ObjectId};
 use crate::sync::{claims_lost_by_scaling, has_claims};
@@ -96,7 +97,10 @@ impl Forecaster<'_> {
             // Argo CD's word stands for what cannot be compared.
             untried => {
                 if let Some(Err(error)) = untried {
-                    self.report_unread(app, error.context(format!("how {id} was edited is not known")));
+                    // An app's findings may be excused, and what may hide lost data must not be.
+                    let has_data = has_claims(manifest.object()) || id.is("", "PersistentVolumeClaim");
+                    let subject = if has_data { data_subject(id) } else { app.label.clone() };
+                    self.report_unread_subject(&subject, error.context(format!("how {id} was edited is not known")));
                 }
                 self.forecast.record(applied.change(Action::Changed, DIFFERS));
                 return;

@@ -65,6 +65,11 @@ fn now() -> Time {
     Time(jiff::Timestamp::from_second(jiff::Timestamp::now().as_second()).unwrap())
 }
 
+/// As the real kubelet's view, this may lag.
+fn from_the_cache() -> ListParams {
+    ListParams::default().match_any()
+}
+
 fn as_kubelet() -> PostParams {
     PostParams { field_manager: Some("kubelet".into()), ..PostParams::default() }
 }
@@ -102,7 +107,7 @@ struct Kubelet {
 
 impl Kubelet {
     async fn round(&mut self, log: &mut File) -> kube::Result<()> {
-        let on_this_node = ListParams::default().fields(&format!("spec.nodeName={NODE}"));
+        let on_this_node = from_the_cache().fields(&format!("spec.nodeName={NODE}"));
         for pod in Api::<Pod>::all(self.client.clone()).list(&on_this_node).await? {
             if let Err(cause) = self.look_after(&pod).await {
                 writeln!(log, "{}: {cause}", pod.name_any()).ok();

@@ -1,7 +1,7 @@
 //! Makes a volume for each claim that Kubernetes hands to it. The real controller then binds the two.
 
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
-use kube::api::{ListParams, Patch, PatchParams};
+use kube::api::{Patch, PatchParams};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::json;
 
@@ -9,7 +9,7 @@ use serde_json::json;
 pub const PROVISIONER: &str = "disks.lab.invalid";
 
 pub async fn provision(client: &Client) -> kube::Result<()> {
-    for claim in Api::<PersistentVolumeClaim>::all(client.clone()).list(&ListParams::default()).await? {
+    for claim in Api::<PersistentVolumeClaim>::all(client.clone()).list(&super::from_the_cache()).await? {
         let spec = claim.spec.as_ref().unwrap();
         // Kubernetes sets this only when the volume is due, which may be when a pod is scheduled.
         let provisioner = claim.annotations().get("volume.kubernetes.io/storage-provisioner");
