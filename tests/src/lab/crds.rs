@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use gitops_shared::yaml;
 use serde_json::{Value, json};
@@ -23,8 +24,12 @@ pub fn argocd_crds(version: Version) -> Vec<Value> {
 
 /// The same, but a generator's own `template` may hold anything. The ApplicationSet's schema repeats that of an
 /// Application for each generator, which is nine tenths of its size, and doubles the time that a lab takes to start.
-pub fn light_argocd_crds(version: Version) -> Vec<Value> {
-    let mut crds = argocd_crds(version);
+pub fn light_argocd_crds(version: Version) -> &'static [Value] {
+    static READ: [OnceLock<Vec<Value>>; 2] = [OnceLock::new(), OnceLock::new()];
+    READ[version as usize].get_or_init(|| with_open_templates(argocd_crds(version)))
+}
+
+fn with_open_templates(mut crds: Vec<Value>) -> Vec<Value> {
     let generators = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/generators";
     crds.iter_mut().filter_map(|crd| crd.pointer_mut(generators)).for_each(open_templates);
     crds

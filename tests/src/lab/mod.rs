@@ -9,6 +9,7 @@ mod crds;
 pub mod kubelet;
 mod objects;
 mod processes;
+mod raw;
 mod schema_cache;
 mod startup;
 pub mod tools;

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256, Sha512};
 
-use super::Lab;
+use super::{Lab, raw};
 
 /// The groups with large documents that tests apply often.
 const GROUPS: [&str; 4] = ["api/v1", "apis/apps/v1", "apis/batch/v1", "apis/argoproj.io/v1alpha1"];
@@ -49,7 +49,7 @@ pub(super) fn fill(lab: &Lab, cache: &Path) {
     let folder = cache.join("http");
     fs::create_dir_all(&folder).unwrap();
     for group in GROUPS {
-        let whole = lab.kubectl(&["get", "--raw", &format!("/openapi/v3/{group}")]);
+        let whole = raw::get(&lab.server, &lab.token, &format!("/openapi/v3/{group}")).unwrap();
         let address = format!("/openapi/v3/{group}?hash={}", hex::encode_upper(Sha512::digest(&whole)));
         let document: Document = serde_json::from_str(&whole).unwrap();
         let body = serde_json::to_string(&document).unwrap();

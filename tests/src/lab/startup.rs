@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use super::processes::Processes;
 use super::{
-    ArgoCd, COUNTED, Context, Lab, Version, Workloads, connect, light_argocd_crds, schema_cache, tools, workloads,
+    ArgoCd, COUNTED, Context, Lab, Version, Workloads, connect, light_argocd_crds, raw, schema_cache, tools, workloads,
     write_kubeconfig,
 };
 use crate::wait_until;
@@ -130,13 +130,7 @@ fn start_kubernetes(version: Version, workloads: Workloads) -> Lab {
     );
     wait_until("the API server is ready", || {
         processes.assert_alive();
-        connect(&kubeconfig).is_ok()
-            && isolated("kubectl", version, &folder)
-                .args(["get", "--raw", "/readyz"])
-                .output()
-                .unwrap()
-                .status
-                .success()
+        raw::get(&server, &token, "/readyz").is_ok()
     });
     // No node controllers: a Node or a Pod keeps whatever status a test writes.
     let controllers = "--kubeconfig kubeconfig --secure-port 0 --leader-elect=false --controllers garbagecollector,namespace,clusterrole-aggregation";
@@ -159,9 +153,7 @@ fn install_argocd(lab: &Lab) {
             .all(|crd| lab.cluster.resource("argoproj.io/v1alpha1", crd.text("/spec/names/kind")).unwrap().is_some())
     });
     wait_until("their schemas are served", || {
-        let schemas =
-            lab.command("kubectl").args(["get", "--raw", "/openapi/v3/apis/argoproj.io/v1alpha1"]).output().unwrap();
-        let schemas = String::from_utf8_lossy(&schemas.stdout);
+        let schemas = raw::get(&lab.server, &lab.token, "/openapi/v3/apis/argoproj.io/v1alpha1").unwrap_or_default();
         crds.iter().all(|crd| schemas.contains(&format!("v1alpha1.{}\"", crd.text("/spec/names/kind"))))
     });
     let part_of = "namespace: argocd, labels: {app.kubernetes.io/part-of: argocd}";
