@@ -90,13 +90,15 @@ impl Difference {
             Self::Field(_, change) => {
                 let path = &change.path;
                 let is_edited =
-                    |edit: &FieldEdit| edit.is_of(object) && (path.is_within(&edit.path) || edit.path.is_within(path));
+                    |edit: &&FieldEdit| edit.is_of(object) && (path.is_within(&edit.path) || edit.path.is_within(path));
                 if change.after.is_none() {
                     Some(format!("it would remove {path} from {id}"))
                 } else if is_immutable(object, change) && !is_hook(object) {
                     Some(format!("it would change {path} of {id}, which is immutable"))
-                } else if edits.iter().any(is_edited) {
-                    Some(format!("it would give {path} of {id} another value than the live one"))
+                } else if let Some(edit) = edits.iter().find(is_edited) {
+                    let unlike = drift::first_unlike(path, path.find(&edit.live), change.after.as_ref());
+                    let field = unlike.as_ref().unwrap_or(path);
+                    Some(format!("it would give {field} of {id} another value than the live one"))
                 } else {
                     None
                 }

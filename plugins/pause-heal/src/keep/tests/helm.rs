@@ -63,6 +63,22 @@ fn the_key_that_the_template_reads_is_named_and_written() {
 }
 
 #[test]
+fn a_port_is_kept_with_what_the_api_server_fills_in_and_a_field_that_would_differ_is_named() {
+    with_helm(|| {
+        let renumbered = |target_port: u16| {
+            let service = "apiVersion: v1\nkind: Service\nmetadata: {name: door}\nspec:\n  ports: [{port: {{ .Values.port }} }]\n";
+            let mut site =
+                Site::of_one_app(&[CHART[0], ("web/templates/door.yaml", service), ("web/values.yaml", "port: 80\n")]);
+            site.edit("door", "spec.ports", json!([{"port": 8080, "protocol": "TCP", "targetPort": target_port}]));
+            site
+        };
+        assert_eq!(renumbered(8080).kept(), "+++ web/values.yaml\n-port: 80\n+port: 8080\n");
+        let refusal = renumbered(80).says("keep web --dry-run");
+        assert!(refusal.contains("spec.ports[port=8080].targetPort of Service"), "{refusal}");
+    });
+}
+
+#[test]
 fn ordinary_edits_go_into_the_last_file_of_values() {
     with_helm(|| {
         let files = [("common.yaml", "replicaCount: 3\n"), ("prod.yaml", "# Production.\nlogging: warn # quiet\n")];
