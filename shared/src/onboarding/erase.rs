@@ -75,7 +75,7 @@ impl Erasure {
                 Err(error) => return Err(error),
             }
         }
-        erasure.tasks.dedup_by(|a, b| a.message == b.message);
+        erasure.tasks.dedup_by_key(|task| task.place.as_ref().map(|place| place.file.clone()));
         Ok(erasure)
     }
 

@@ -85,7 +85,9 @@ pub fn trees(page: &mut Page, rows: &[Row], places: &Places) {
         evaluated.unwrap_or_default()
     ));
     if has_notes && !usual.is_empty() {
-        page.say(Tone::Dim.of(format!("Under an app is where to revert it; a bare path is in {usual}.")));
+        page.say(Tone::Dim.of(format!(
+            "The line under an app says where to revert it. Paths are in {usual}, unless it names a repository."
+        )));
     }
     if !places.has_detail {
         page.say(Tone::Dim.of("--detail shows the sources of every app."));

@@ -66,7 +66,7 @@ pub fn run(flags: &Bootstrap, offline: bool, ui: Ui, report: &mut Report) -> Res
         finding(Status::Pending, &format!("would be written, with {steps}"))
     } else {
         match checkout.create(&name, text.as_bytes(), None) {
-            Ok(()) => finding(Status::Changed, &format!("written, with {steps}; read it, and give each its reason"))
+            Ok(()) => finding(Status::Changed, &format!("written, with {steps}; read it, and check the `why` of each"))
                 .hint(format!(
                     "see it against the cluster, then add what was made there by hand:\n{0} bootstrap plan\n{0} bootstrap capture",
                     words::suite()

@@ -38,7 +38,7 @@ pub fn report(script: &Script, play: &Play, report: &mut Report) {
     let counted = format!("{up} of {} would come up", words::count(apps.len(), "app"));
     let is_sure = unread.is_empty() && play.doubts.iter().all(|doubt| !doubt.is_unknown);
     let headline = match (&play.stop, play.causes.is_empty()) {
-        (Some((step, _)), _) => Tone::Bad.of(format!("A rebuild would stop at step {step}: {counted}.")),
+        (Some((step, _)), _) => Tone::Bad.of(format!("A rebuild would stop at step {step}. By then, {counted}.")),
         (None, false) => Tone::Bad.of(format!("A rebuild would not be whole: {counted}.")),
         (None, true) if is_sure => Tone::Good.of(format!("A rebuild would work: {counted}.")),
         (None, true) => {
