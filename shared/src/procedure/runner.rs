@@ -303,7 +303,9 @@ impl<S: Step> Turn<'_, S> {
 }
 
 fn is_reported(finding: &Finding, report: &Report) -> bool {
-    let is_same =
+    // The step's own edit may have moved it to another line.
+    let file = |finding: &Finding| finding.place.as_ref().map(|place| place.file.clone());
+    let says_it =
         |said: &Finding| said.id == finding.id && said.subject == finding.subject && said.message == finding.message;
-    report.results.iter().any(is_same)
+    report.results.iter().any(|said| says_it(said) && file(said) == file(finding))
 }
