@@ -1,17 +1,19 @@
 //! The release archive, and the manifest of the krew plugin `gitops`.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
-use flate2::Compression;
-use flate2::write::GzEncoder;
+use libdeflater::{CompressionLvl, Compressor};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 const VERSION: &str = concat!("v", env!("CARGO_PKG_VERSION"));
 const REPOSITORY: &str = env!("CARGO_PKG_REPOSITORY");
+
+/// They are a twentieth of the archive, and nothing reads them where a panic aborts. A profile cannot say this.
+const WITHOUT_UNWIND_TABLES: &str = r#"target.'cfg(target_os = "linux")'.rustflags = ["-Cforce-unwind-tables=no"]"#;
 
 pub fn workspace_root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("")
@@ -57,6 +59,9 @@ pub fn build(profile: Profile, target: Option<&str>) -> Result<PathBuf> {
     cargo.args(["--profile", profile.name()]);
     if let Some(target) = target {
         cargo.args(["--target", target]);
+    }
+    if profile == Profile::Dist {
+        cargo.args(["--config", WITHOUT_UNWIND_TABLES]);
     }
     // With the whole workspace's features, a debug build shares the tests' crates. A release takes only its own.
     let selector = if profile == Profile::Debug { "--bin" } else { "--package" };
@@ -121,19 +126,29 @@ pub fn pack(platform: Platform, profile: Profile, built: &Path, out: &Path) -> R
         bail!("{} is missing; build it first", missing.display());
     }
     let effort = match profile {
-        Profile::Release | Profile::Dist => Compression::best(),
+        Profile::Release | Profile::Dist => CompressionLvl::best(),
         // Five times the bytes, and never shipped.
-        Profile::Debug => Compression::fast(),
+        Profile::Debug => CompressionLvl::fastest(),
     };
-    let mut archive = tar::Builder::new(GzEncoder::new(File::create(&path)?, effort));
+    let mut archive = tar::Builder::new(Vec::new());
     archive.mode(tar::HeaderMode::Deterministic);
     // krew cannot unpack a sparse entry.
     archive.sparse(false);
     for file in files {
         archive.append_path_with_name(&file, file.file_name().unwrap_or_default())?;
     }
-    archive.into_inner()?.finish()?;
+    let compressed = gzip(&archive.into_inner()?, effort)?;
+    fs::write(&path, compressed).with_context(|| format!("cannot write {}", path.display()))?;
     Ok(path)
+}
+
+/// libdeflate's best is 3% smaller than zlib's.
+fn gzip(bytes: &[u8], effort: CompressionLvl) -> Result<Vec<u8>> {
+    let mut compressor = Compressor::new(effort);
+    let mut compressed = vec![0; compressor.gzip_compress_bound(bytes.len())];
+    let length = compressor.gzip_compress(bytes, &mut compressed)?;
+    compressed.truncate(length);
+    Ok(compressed)
 }
 
 /// Writes the manifest for every archive of this version that is in the folder.
