@@ -12,9 +12,6 @@ use sha2::{Digest, Sha256};
 const VERSION: &str = concat!("v", env!("CARGO_PKG_VERSION"));
 const REPOSITORY: &str = env!("CARGO_PKG_REPOSITORY");
 
-/// They are a twentieth of the archive, and nothing reads them where a panic aborts. A profile cannot say this.
-const WITHOUT_UNWIND_TABLES: &str = r#"target.'cfg(target_os = "linux")'.rustflags = ["-Cforce-unwind-tables=no"]"#;
-
 pub fn workspace_root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("")
 }
@@ -57,11 +54,11 @@ pub fn build(profile: Profile, target: Option<&str>) -> Result<PathBuf> {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(workspace_root()).args(["build", "--message-format=json-render-diagnostics"]);
     cargo.args(["--profile", profile.name()]);
-    if let Some(target) = target {
-        cargo.args(["--target", target]);
-    }
     if profile == Profile::Dist {
-        cargo.args(["--config", WITHOUT_UNWIND_TABLES]);
+        // With a target named, the flags are kept from build scripts and macros, which do unwind.
+        cargo.args(["--target", target.unwrap_or("host-tuple"), "--config", &without_unwind_tables()]);
+    } else if let Some(target) = target {
+        cargo.args(["--target", target]);
     }
     // With the whole workspace's features, a debug build shares the tests' crates. A release takes only its own.
     let selector = if profile == Profile::Debug { "--bin" } else { "--package" };
@@ -78,6 +75,13 @@ pub fn build(profile: Profile, target: Option<&str>) -> Result<PathBuf> {
     messages
         .find_map(|message| Some(Path::new(message["executable"].as_str()?).parent()?.to_owned()))
         .context("cargo built no program")
+}
+
+/// A setting of cargo's, since a profile cannot pass a linker script.
+fn without_unwind_tables() -> String {
+    let script = workspace_root().join("krew/without-unwind-tables.ld");
+    let flags = json!([format!("-Clink-arg=-T{}", script.display())]);
+    format!(r#"target.'cfg(target_os = "linux")'.rustflags = {flags}"#)
 }
 
 /// An operating system and an architecture, as krew names them.

@@ -39,7 +39,7 @@ pub fn unique(stem: &str) -> String {
 }
 
 /// One test for each version of Argo CD, from a function that takes the version. The one on 2.12.3 runs on request:
-/// with all of those, the suite would take a third longer.
+/// with all of those, CI would take longer than it may.
 #[macro_export]
 macro_rules! on_both_versions {
     ($($test:ident),+ $(,)?) => {$(
