@@ -122,6 +122,11 @@ fn sync_readiness(app: &Application, generator: Reading<Option<&ApplicationSet>>
     Readiness::of_app(&app, generator)
 }
 
+fn passes(session: &Session, app: &Application, watch: &Watch) -> bool {
+    let readiness = sync_readiness(app, session.survey().live.generator_of(app));
+    matches!(next(app, &readiness, watch), Next::End(verdict) if verdict.status == Status::Pass)
+}
+
 fn next(app: &Application, readiness: &Readiness, watch: &Watch) -> Next {
     let end = |status, message: &str| Next::End(Verdict::new(status, message));
     let failed = || {
@@ -210,8 +215,9 @@ pub fn confirm(session: &Session, name: &AppName, runs_hooks: bool, context: &Pl
             let message = format!("Argo CD did not confirm that it heals: {why}");
             return Ok(Poll::Ready(Verdict::new(Status::Unknown, message)));
         }
-        // Someone may pause it meanwhile, which only its project shows.
-        let has_seen_project = !std::mem::take(&mut is_first_look);
+        // Someone may pause it meanwhile, which only its project shows. Once it has healed, the last writes show that.
+        let is_seen_healed = needs_refresh && read().is_some_and(|app| passes(session, &app, &watch));
+        let has_seen_project = !std::mem::take(&mut is_first_look) && !is_seen_healed;
         if has_seen_project {
             session.reread(names)?;
         }
