@@ -7,12 +7,24 @@ use gitops_shared::object::Object;
 use gitops_shared::{Error, Result};
 use serde_json::{Value, json};
 
+const MOST_TRIES: usize = 3;
+
 fn recorded(config_map: &Value, id: &str) -> Result<Option<Migration>> {
     config_map["data"][id].as_str().map(|text| Migration::from_text(id, text)).transpose()
 }
 
 /// Fails if a colleague has just begun one for the same apps.
 pub fn begin(argocd: &ArgoCd, migration: &Migration) -> Result<()> {
+    for _ in 0..MOST_TRIES {
+        if add_record(argocd, migration)? {
+            return Ok(());
+        }
+    }
+    Err(Error::overtaken(Migrations::address(argocd)))
+}
+
+/// False if another migration has ended meanwhile, and has taken the empty ConfigMap away.
+fn add_record(argocd: &ArgoCd, migration: &Migration) -> Result<bool> {
     let address = Migrations::address(argocd);
     let empty = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": CONFIG_MAP}});
     match argocd.cluster.create(&Resource::CONFIG_MAPS.all_in(&argocd.namespace), &empty, Write::REAL) {
@@ -30,7 +42,7 @@ pub fn begin(argocd: &ArgoCd, migration: &Migration) -> Result<()> {
         }
         Ok(Some(json!({"data": {&migration.id: migration.to_text()}})))
     })?;
-    stored.map(drop).ok_or_else(|| Error::overtaken(address))
+    Ok(stored.is_some())
 }
 
 /// Fails if a colleague has ended the migration, or is giving it up.

@@ -268,7 +268,7 @@ impl Cluster {
             let Some(current) = self.get::<Value>(address)? else { return Ok(None) };
             let Some(patch) = decide(&current)? else { return Ok(Some(current)) };
             match self.patch_unless_changed(address, &current, patch) {
-                Err(error) if error.is_conflict() => crate::deadline::rest(pause)?,
+                Err(error) if error.is_conflict() || error.is_not_found() => crate::deadline::rest(pause)?,
                 other => return other.map(Some),
             }
         }

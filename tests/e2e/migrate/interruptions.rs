@@ -54,6 +54,24 @@ fn apply_with_kills(scene: &Scene) -> usize {
 }
 
 #[test]
+fn it_begins_although_another_migration_takes_the_empty_config_map_away() {
+    let scene = Scene::on(Version::preferred());
+    scene.add("web");
+    scene.deploy(1);
+    scene.declare("web", &scene.app("shop", "web"));
+    // The first write of the record finds it gone, and so does the read after that.
+    let proxy = Proxy::injecting(scene.lab, |calls| {
+        let is_of_the_record = |call: &&Call| call.uri.contains("kubectl-gitops-migrations");
+        let since_the_write = calls.iter().filter(is_of_the_record).skip_while(|call| !call.is_write()).count();
+        (is_of_the_record(&calls.last()?) && (1..=2).contains(&since_the_write)).then_some(Fault::Status(404))
+    });
+    scene.gitops("migrate apply --yes").env("KUBECONFIG", &proxy.kubeconfig).json().exits(0).says("push now");
+    scene.repository.push("Rename");
+    scene.migrate("apply --yes").exits(0);
+    scene.assert_no_trace();
+}
+
+#[test]
 fn a_kill_at_each_write_loses_nothing() {
     let scene = Scene::on(Version::preferred());
     scene.add("web");
