@@ -132,6 +132,8 @@ pub struct Cause {
     pub fix: String,
     /// None where the fix is an edit in git.
     pub command: Option<String>,
+    /// Where the advice is to end a sync: the kubectl command for whoever has no login to Argo CD.
+    pub termination: Option<String>,
     pub risk: String,
 }
 
@@ -161,6 +163,7 @@ impl Cause {
             spot: Spot::Nowhere,
             fix: String::new(),
             command: None,
+            termination: None,
             risk: String::new(),
         }
     }
@@ -199,6 +202,10 @@ impl Cause {
         Self { command: Some(command.into()), ..self }
     }
 
+    pub(super) fn by_terminating(self, termination: Termination) -> Self {
+        Self { termination: Some(termination.kubectl), ..self.by_running(termination.argocd) }
+    }
+
     pub fn status(&self) -> Status {
         match self.kind {
             Kind::CannotTell => Status::Unknown,
@@ -211,6 +218,12 @@ impl Cause {
     pub fn summary(&self) -> String {
         format!("{}{} {}", if self.is_likely { "likely, " } else { "" }, self.object, self.fault)
     }
+}
+
+/// Two commands, either of which ends an app's sync.
+pub(super) struct Termination {
+    pub argocd: String,
+    pub kubectl: String,
 }
 
 /// The risk of a command that changes nothing.
@@ -265,8 +278,19 @@ impl Chain {
     }
 
     pub(super) fn then(self, afterwards: String) -> Self {
-        // An app further down has said what it needs itself.
-        if self.app.is_some() || !self.has_answer() { self } else { Self { afterwards: Some(afterwards), ..self } }
+        if self.takes_advice() { Self { afterwards: Some(afterwards), ..self } } else { self }
+    }
+
+    pub(super) fn then_terminate(mut self, Termination { argocd, kubectl }: Termination) -> Self {
+        if self.takes_advice() {
+            self.cause.termination = Some(kubectl);
+        }
+        self.then(format!("a sync keeps to its commit, so after a fix in git, end this one:\n{argocd}"))
+    }
+
+    /// An app further down has said what it needs itself.
+    fn takes_advice(&self) -> bool {
+        self.app.is_none() && self.has_answer()
     }
 }
 

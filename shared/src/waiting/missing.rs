@@ -172,7 +172,7 @@ impl Tracer<'_> {
         };
         cause
             .fix("end that sync, so that the next one applies it", "it stops halfway, and a hook that runs is deleted")
-            .by_running(self.argocd("terminate-op", app))
+            .by_terminating(self.termination(app))
     }
 
     /// The manifests tell of hooks and of Secrets under another name. Without them, the app's own list tells the rest.

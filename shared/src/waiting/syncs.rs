@@ -47,15 +47,11 @@ impl Tracer<'_> {
             return Ok(vec![cause.quoting(Quote::ARGO_CD, &state.message).into()]);
         }
         let ends_by_itself = is_between_tries && !state.operation.retries_for_ever();
-        let afterwards = format!(
-            "a sync keeps to its commit, so after a fix in git, end this one:\n{}",
-            self.argocd("terminate-op", app)
-        );
         let with_advice = |chain: Chain| {
             if ends_by_itself || chain.cause.is_harmless || chain.cause.kind == Kind::OldCommit {
                 chain
             } else {
-                chain.then(afterwards.clone())
+                chain.then_terminate(self.termination(app))
             }
         };
         Ok(chains.into_iter().map(with_advice).collect())
@@ -262,7 +258,7 @@ impl Tracer<'_> {
             "end that sync; between two tries Argo CD can miss the request, so repeat it if the sync goes on",
             "it stops halfway, and a hook that runs is deleted; the newer commit is then synced whole",
         )
-        .by_running(self.argocd("terminate-op", app));
+        .by_terminating(self.termination(app));
         let mut chain = Chain::from(if changes_app.is_none() { cause.likely() } else { cause });
         if app.spec.automation().is_none() {
             chain = chain.then(format!("it has no automated sync:\n{}", self.argocd("sync", app)));

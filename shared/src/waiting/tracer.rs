@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::chain::{Cause, Chain, Kind, READS_ONLY};
+use super::chain::{Cause, Chain, Kind, READS_ONLY, Termination};
 use super::{Objects, World};
 use crate::Result;
 use crate::argocd::Application;
@@ -81,6 +81,18 @@ impl<'a> Tracer<'a> {
     /// `argocd app VERB NAME`.
     pub fn argocd(&self, verb: &str, app: &Application) -> String {
         self.world.argocd(&format!("app {verb} {}", self.label(app)))
+    }
+
+    /// The patch is what Argo CD's server writes. It fails once the sync has ended, or it would end the next one.
+    pub fn termination(&self, app: &Application) -> Termination {
+        let phase = "/status/operationState/phase";
+        let patch = json!([
+            {"op": "test", "path": phase, "value": "Running"},
+            {"op": "replace", "path": phase, "value": "Terminating"},
+        ]);
+        let home = Self::new(self.world, self.world.home());
+        let kubectl = format!("{} --type=json -p {}", home.kubectl("patch", &app.id()), shell_word(&patch.to_string()));
+        Termination { argocd: self.argocd("terminate-op", app), kubectl }
     }
 
     /// For what only Argo CD moves on. `reconciledAt` is no use here, since each comparison renews it.

@@ -31,8 +31,9 @@ impl Case {
                 return;
             }
             ["argocd", "app", "sync", app] => (app, json!({"operation": {"sync": {}}})),
-            ["argocd", "app", "terminate-op", app] => {
-                (app, json!({"status": {"operationState": {"phase": "Terminating"}}}))
+            ["argocd", "app", "terminate-op", _] => {
+                output_of(self.lab.command("sh").args(["-c", cause.text("/termination")]));
+                return;
             }
             ["argocd", "app", "confirm-deletion", app] => {
                 (app, json!({}).annotated("argocd.argoproj.io/deletion-approved", &jiff::Timestamp::now().to_string()))

@@ -28,6 +28,11 @@ fn ending_the_retries_of_an_old_commit_lets_the_new_one_in(version: Version) {
     let cause = case.is_explained_as("old-commit", &[]);
     case.run_command_of(&cause);
     case.wait_until_well();
+
+    // Pasted too late, the patch must not be left there to end the next sync.
+    gitops_tests::wait_until("the sync has ended", || case.lab.app(&case.name).sync_in_progress().is_none());
+    let late = case.lab.command("sh").args(["-c", cause["termination"].as_str().unwrap()]).output().unwrap();
+    assert!(!late.status.success(), "{late:?}");
 }
 
 fn a_failed_sync_is_not_tried_again(version: Version) {

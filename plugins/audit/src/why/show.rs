@@ -56,6 +56,7 @@ impl Diagnosis {
                 "likely": cause.is_likely, "since": cause.since, "says": cause.quote,
                 "file": place.map(|place| &place.file), "line": place.and_then(|place| place.line), "value": self.location.value,
                 "fix": cause.fix, "command": cause.command, "risk": cause.risk, "afterwards": afterwards,
+                "termination": cause.termination,
             },
         })
     }
@@ -108,6 +109,10 @@ impl Diagnosis {
         labelled(page, "risk", &cause.risk);
         if let Some((advice, command)) = afterwards.as_ref().and_then(|afterwards| afterwards.split_once('\n')) {
             labelled(page, "then", advice);
+            copyable(page, command);
+        }
+        if let Some(command) = &cause.termination {
+            labelled(page, "or", "with no login to Argo CD, this ends that sync:");
             copyable(page, command);
         }
     }
