@@ -75,7 +75,10 @@ pub fn command(session: &Session, arguments: &KeepArguments, report: &mut Report
             finding.status = Status::Skip;
         }
     }
+    // What was left out is read before the advice to push and resume.
+    let advice = report.results.pop_if(|last| last.status == Status::Changed && last.hint.is_some());
     report.results.extend(remarks);
+    report.results.extend(advice);
     if !account.edits.is_empty() {
         report.results.extend(unprotected(session, &app).map(|finding| session.flags.waivers.waive(finding)));
     }

@@ -2,7 +2,7 @@
 
 use gitops_shared::argocd::AppName;
 use gitops_shared::cli::WriteFlags;
-use gitops_shared::pause::{Holder, Kept, KeptEdit, NOTES, Notes, Pause, Survey};
+use gitops_shared::pause::{Holder, Kept, KeptEdit, NOTES, Notes, Pause, Survey, distinct};
 use gitops_shared::procedure::Mode;
 use gitops_shared::report::Report;
 use gitops_shared::{Error, Finding, Result, Status, words};
@@ -90,9 +90,13 @@ fn note(session: &Session, app: &AppName, edits: &[EditRecord]) -> Result<()> {
 /// The refusals for noted edits that git still lacks.
 pub fn awaited(review: &Review, kept: &Kept, label: &str) -> Vec<Finding> {
     let lacking = |is_written: bool| {
-        let edits =
-            kept.edits.iter().filter(|edit| edit.is_written == is_written && review.has_edit(&edit.id(), &edit.path));
-        words::some(edits.map(|edit| format!("{} {}", edit.id(), edit.path).trim_end().to_owned()), 3)
+        let mut fields = Vec::new();
+        for edit in kept.edits.iter().filter(|edit| edit.is_written == is_written) {
+            let id = edit.id();
+            let paths = review.edits_at(&id, &edit.path);
+            fields.extend(paths.iter().map(|path| format!("{id} {path}").trim_end().to_owned()));
+        }
+        words::some(distinct(fields), 3)
     };
     let by = &kept.by;
     let mut refusals = Vec::new();
@@ -104,7 +108,8 @@ pub fn awaited(review: &Review, kept: &Kept, label: &str) -> Vec<Finding> {
     }
     let unwritten = lacking(false);
     if !unwritten.is_empty() {
-        let message = format!("{by} wanted to keep {unwritten}, and it was not written");
+        let message =
+            format!("{by} wanted to keep {unwritten}; it was not written, and git still lacks the live value");
         let hint = "put it into git by hand, a secret only by reference, and push; or go on without that with --allow not-kept";
         refusals.push(Finding::new(Status::Fail, NOT_KEPT, label, message).hint(hint));
     }

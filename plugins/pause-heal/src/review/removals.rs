@@ -43,19 +43,24 @@ impl Review {
         self.apps.iter().any(|review| review.app.name() == *app && review.objects.iter().any(is_written))
     }
 
-    /// Whether git lacks a live edit at, above or below a path. An object that differs in unknown ways may have it.
-    pub fn has_edit(&self, id: &ObjectId, path: &str) -> bool {
+    /// The paths of the live edits at, above or below a path that git lacks. An object that differs in unknown ways
+    /// may lack the path itself.
+    pub fn edits_at(&self, id: &ObjectId, path: &str) -> Vec<String> {
         let is_within = |inner: &str, outer: &str| {
             inner
                 .strip_prefix(outer)
                 .is_some_and(|rest| outer.is_empty() || rest.is_empty() || rest.starts_with(['.', '[']))
         };
-        let overlaps = |edited: String| is_within(&edited, path) || is_within(path, &edited);
-        self.objects().filter(|object| object.id == *id).any(|object| {
-            object.fate == Fate::Differs
-                || object.is_deleted_live
-                || object.edits().any(|edit| overlaps(edit.path.to_string()))
-        })
+        let overlaps = |edited: &String| is_within(edited, path) || is_within(path, edited);
+        let mut paths = Vec::new();
+        for object in self.objects().filter(|object| object.id == *id) {
+            if object.fate == Fate::Differs || object.is_deleted_live {
+                paths.push(path.to_owned());
+            } else {
+                paths.extend(object.edits().map(|edit| edit.path.to_string()).filter(overlaps));
+            }
+        }
+        paths
     }
 
     /// The objects that have a live edit.

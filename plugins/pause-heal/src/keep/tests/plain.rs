@@ -1,10 +1,13 @@
 //! Plain manifests, and what holds for every kind of source.
 
+use std::cell::RefCell;
 use std::time::Duration;
 
 use gitops_shared::ErrorKind;
 use gitops_shared::argocd::AppName;
 use gitops_shared::cli::Reach;
+use gitops_shared::object::ObjectId;
+use gitops_shared::pause::{Kept, KeptEdit};
 use gitops_shared::procedure::Planning;
 use gitops_shared::repo::Repositories;
 use gitops_shared::ui::Ui;
@@ -12,8 +15,8 @@ use insta::assert_snapshot;
 use serde_json::json;
 
 use super::{DEPLOYMENT, Site, report};
-use crate::keep::review;
 use crate::keep::step::{KeepStep, Occasion};
+use crate::keep::{awaited, review};
 use crate::session::Session;
 use crate::tests::{failure, flags, plan};
 
@@ -73,6 +76,30 @@ fn a_file_that_changed_since_the_plan_is_not_overwritten() {
     scene.file("web/shop.yaml", &theirs);
     assert_eq!(failure(&step, stale), ErrorKind::Overtaken);
     assert_eq!(scene.repository.read("web/shop.yaml"), theirs);
+}
+
+#[test]
+fn of_an_edit_that_is_partly_in_git_a_resume_names_the_field_that_is_not() {
+    let mut site = shop();
+    let scene = &site.edit("shop", "APP.image", json!("shop:2")).scene;
+    let flags = flags("resume web");
+    let session = Session::open(&flags, Ui::unattended(), scene.snapshot()).unwrap();
+    let web = AppName::new("argocd", "web");
+    let container = "spec.template.spec.containers[name=app]";
+    let noted = |path: &str| KeptEdit::new(ObjectId::new("apps", "Deployment", "web", "shop"), path.into(), false);
+    let kept = Kept { by: "ada".into(), edits: vec![noted(container), noted("spec.replicas")] };
+    let refusals = RefCell::new(Vec::new());
+    let reviewer = Box::new(|context: &Planning| {
+        let review = review(&session, &web, context)?;
+        refusals.replace(awaited(&review, &kept, "web"));
+        Ok(review)
+    });
+    plan(&KeepStep::new(&session, web.clone(), Occasion::Resume, reviewer));
+    let messages: Vec<String> = refusals.take().into_iter().map(|refusal| refusal.message).collect();
+    let expected = format!(
+        "ada wanted to keep Deployment web/shop {container}.image; it was not written, and git still lacks the live value"
+    );
+    assert_eq!(messages, [expected]);
 }
 
 #[test]
