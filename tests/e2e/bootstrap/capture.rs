@@ -119,6 +119,45 @@ fn a_second_cluster_is_built_from_what_was_captured() {
 }
 
 #[test]
+fn what_argo_cd_generates_at_its_first_start_is_not_set_by_hand() {
+    let lab = Lab::start(Version::preferred(), ArgoCd::Idle);
+    let repository = gitops_tests::git::Repository::default();
+    repository.write("gitops.yaml", "{version: 1, bootstrap: [{name: argo-cd, apply: {path: install.yaml}}]}");
+    let metadata =
+        json!({"name": "argocd-secret", "namespace": "cd", "labels": {"app.kubernetes.io/part-of": "argocd"}});
+    repository.write("install.yaml", json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata}).to_string());
+    lab.kubectl(&["create", "namespace", "cd"]);
+    bootstrap(&lab, &repository, "apply --yes").run().exits(0);
+    let as_manager = |manager: &str, arguments: &[&str]| {
+        lab.kubectl(&[&["--namespace=cd", "--field-manager", manager], arguments].concat());
+    };
+    let set = |manager: &str, data: Value| {
+        let patch = json!({"stringData": data}).to_string();
+        as_manager(manager, &["patch", "secret", "argocd-secret", "--patch", &patch]);
+    };
+    let set_password = |time: jiff::Timestamp| {
+        set("argocd-server", json!({"admin.password": format!("hash of {time}"), "admin.passwordMtime": time}));
+    };
+    let found = || {
+        let outcome = bootstrap(&lab, &repository, "capture").json().exits(0);
+        let mut results = outcome.document.list("/results").iter();
+        let finding = results.find(|finding| finding["subject"] == "cd/Secret/argocd-secret");
+        finding.map(|finding| finding.text("/message").to_owned())
+    };
+    as_manager("argocd-server", &["create", "secret", "generic", "argocd-initial-admin-secret"]);
+    let start = lab.get(&Resource::SECRETS, "cd", "argocd-initial-admin-secret").time("/metadata/creationTimestamp");
+    set_password(start.unwrap());
+    set("argocd-server", json!({"server.secretkey": "key", "tls.crt": "certificate", "tls.key": "key"}));
+    assert_eq!(found(), None);
+
+    set_password(start.unwrap() + jiff::SignedDuration::from_hours(1));
+    assert!(found().unwrap().starts_with("set by argocd-server, which last wrote"));
+    set("kubectl-patch", json!({"webhook.github.secret": "shared"}));
+    let both = found().unwrap();
+    assert!(both.contains("by argocd-server") && both.contains("by kubectl-patch"), "{both}");
+}
+
+#[test]
 fn on_a_terminal_each_is_recorded_ignored_or_skipped() {
     let lab = Lab::start(Version::preferred(), ArgoCd::Idle);
     let repository = gitops_tests::git::Repository::default();

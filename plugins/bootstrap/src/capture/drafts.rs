@@ -155,7 +155,9 @@ pub fn of(session: &Session, coverage: &Coverage, secrets: &Secrets, items: &[&I
                 draft.manifests.push(manifest);
             }
             What::Release => drafts.push(release(session, id)?),
-            What::Fields { live, part, is_of_an_app } => drafts.push(patch(item, live, part, *is_of_an_app, secrets)),
+            What::Fields { live, part, is_of_an_app, .. } => {
+                drafts.push(patch(item, live, part, *is_of_an_app, secrets))
+            }
             What::Backup { loss, instructions } => {
                 let mut why = format!("Only a backup brings it back: {loss}.");
                 if !item.users.is_empty() {

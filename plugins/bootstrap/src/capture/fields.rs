@@ -40,16 +40,24 @@ pub fn manifest_of(live: &Value, records: &Records) -> Value {
     manifest
 }
 
-/// What people have set and none of `declared` has, with the last to write. `is_whole`: one of those is the object's manifest.
+pub struct SetByHand<'r> {
+    pub part: Value,
+    /// The last to write any of it.
+    pub last: &'r Writer,
+    /// The other field managers that have set some of it.
+    pub earlier: Vec<String>,
+}
+
+/// What people have set and none of `declared` has. `is_whole`: one of those is the object's manifest.
 pub fn set_by_hand<'r>(
     live: &Value,
     records: &'r Records,
     declared: &[Value],
     is_whole: bool,
-) -> Option<(Value, &'r Writer)> {
+) -> Option<SetByHand<'r>> {
     let declared: Vec<&Value> = declared.iter().collect();
     let mut part = Value::Object(Map::new());
-    let mut last = None;
+    let mut writers = Vec::new();
     for writer in records
         .managed_fields
         .iter()
@@ -68,10 +76,14 @@ pub fn set_by_hand<'r>(
         forget_passing(&mut own);
         if own.entries("").next().is_some() {
             json_patch::merge(&mut part, &own);
-            last = [last, Some(writer)].into_iter().flatten().max_by_key(|writer| writer.time);
+            writers.push(writer);
         }
     }
-    Some((part, last?))
+    writers.sort_by_key(|writer| writer.time);
+    let last = writers.pop()?;
+    let earlier =
+        writers.iter().map(|writer| writer.manager.clone()).filter(|manager| *manager != last.manager).collect();
+    Some(SetByHand { part, last, earlier })
 }
 
 /// The union of these managers' sets.

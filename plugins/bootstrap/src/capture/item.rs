@@ -45,6 +45,8 @@ pub enum What {
         live: Value,
         /// The part of it that people set.
         part: Value,
+        /// Who set some of it before the item's writer.
+        earlier: Vec<String>,
         /// An app makes the object, so it is there only after the root.
         is_of_an_app: bool,
     },
@@ -67,7 +69,8 @@ impl Item {
         let (id, mut message) = match &self.what {
             What::Object { is_sure, .. } => (if *is_sure { OBJECT } else { UNSURE }, format!("made {by}")),
             What::Release => (RELEASE, format!("installed {by}")),
-            What::Fields { .. } => (FIELDS, format!("set {by}")),
+            What::Fields { earlier, .. } if earlier.is_empty() => (FIELDS, format!("set {by}")),
+            What::Fields { earlier, .. } => (FIELDS, format!("set by {}, and then {by}", words::some(earlier, 3))),
             What::Backup { loss, .. } => (BACKUP, loss.clone()),
         };
         if !self.users.is_empty() {

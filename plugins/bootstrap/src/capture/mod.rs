@@ -4,6 +4,7 @@ mod backups;
 mod coverage;
 mod drafts;
 mod fields;
+mod first_start;
 mod item;
 mod record;
 mod scan;

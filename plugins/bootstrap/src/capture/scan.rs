@@ -13,8 +13,9 @@ use gitops_shared::{Error, ErrorKind, Finding, Result, Status, interrupt, thread
 use serde_json::{Value, json};
 
 use super::coverage::{Coverage, is_provided};
+use super::fields::SetByHand;
 use super::item::{Item, What};
-use super::{backups, fields, users};
+use super::{backups, fields, first_start, users};
 use crate::authors::{Author, Records, WithRecords, Writer};
 use crate::blanks::Blanks;
 use crate::session::Session;
@@ -241,16 +242,17 @@ fn examine(
         Suspect::Object { is_sure } => Some(item(What::Object { live, is_sure: *is_sure }, records.creator())),
         Suspect::Precious => backups::of(&live).map(|(id, what)| Item { id, ..item(what, records.creator()) }),
         Suspect::Edited => {
-            let (declared, is_whole) = coverage.declarations(session, &live)?;
+            let (mut declared, is_whole) = coverage.declarations(session, &live)?;
+            declared.extend(first_start::generated_part(&session.cluster, &live)?);
             let edits = fields::set_by_hand(&live, records, &declared, is_whole);
             let is_of_an_app = coverage.is_of_an_app(&address.id());
             let is_done = |part: &Value| {
                 part["spec"].get("persistentVolumeReclaimPolicy").is_some()
                     && is_provided(&session.workspace.config, &address.id())
             };
-            edits
-                .filter(|(part, _)| !is_done(part))
-                .map(|(part, writer)| item(What::Fields { live, part, is_of_an_app }, Some(writer)))
+            edits.filter(|edits| !is_done(&edits.part)).map(|SetByHand { part, last, earlier }| {
+                item(What::Fields { live, part, earlier, is_of_an_app }, Some(last))
+            })
         }
         Suspect::Release => None,
     })
