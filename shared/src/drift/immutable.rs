@@ -7,7 +7,7 @@ use crate::object::Object;
 
 /// Whether the API server refuses this change to an existing object.
 pub fn is_immutable(existing: &Value, change: &Change) -> bool {
-    if is_default(change) {
+    if super::defaults::is_only_spelled_out(change) {
         return false;
     }
     let under = |parent: &[&str], fields: &[&str]| {
@@ -45,28 +45,6 @@ pub fn is_immutable(existing: &Value, change: &Change) -> bool {
         ("scheduling.k8s.io", "PriorityClass") => under(&[], &["value", "preemptionPolicy"]),
         ("networking.k8s.io", "IngressClass") => in_spec(&["controller"]),
         ("apiextensions.k8s.io", "CustomResourceDefinition") => in_spec(&["scope", "group"]),
-        _ => false,
-    }
-}
-
-/// Writing out, or leaving out, what the server fills in changes nothing.
-fn is_default(change: &Change) -> bool {
-    const DEFAULTS: [&str; 8] = [
-        "Opaque",
-        "OrderedReady",
-        "Filesystem",
-        "v1",
-        "PersistentVolumeClaim",
-        "NonIndexed",
-        "rbac.authorization.k8s.io",
-        "Immediate",
-    ];
-    match (&change.before, &change.after) {
-        (Some(only), None) | (None, Some(only)) => {
-            DEFAULTS.iter().any(|default| only == default)
-                || crate::object::is_empty(only)
-                || change.path.ends_with("reclaimPolicy") && only == "Delete"
-        }
         _ => false,
     }
 }

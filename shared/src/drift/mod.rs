@@ -1,6 +1,7 @@
 //! How two states of an object differ, field by field.
 
 mod claims;
+mod defaults;
 mod ignore;
 mod immutable;
 mod masked;
@@ -61,21 +62,12 @@ pub fn first_unlike(path: &FieldPath, live: Option<&Value>, declared: Option<&Va
     let mut found = Vec::new();
     compare(&mut path.clone(), live, declared, Scope::Everything, &mut found);
     let is_alike = |Change { path, before, after }: &Change| match (before, after) {
-        (Some(before), None) => before == "" || is_default_of_a_port(path, before),
+        (Some(before), None) => before == "" || defaults::is_of_a_port(path, before),
         // `replicas: 0` and `runAsUser: 0` are not dropped.
         (None, Some(Value::Number(_))) => false,
         _ => is_as_declared(path, before.as_ref(), after.as_ref()),
     };
     found.into_iter().find(|change| !is_alike(change)).map(|change| change.path)
-}
-
-/// A port's number is the key of its item, so an edit of it is a whole item, with what the API server filled in.
-fn is_default_of_a_port(path: &FieldPath, live: &Value) -> bool {
-    let [.., Segment::Field(list), Segment::Keyed(key, number), Segment::Field(field)] = &path.0[..] else {
-        return false;
-    };
-    let targets_itself = field == "targetPort" && *key == "port" && live == number;
-    list == "ports" && (targets_itself || field == "protocol" && live == "TCP")
 }
 
 /// How the spec of one of Argo CD's objects differs from its manifest's. Its controller drops zero
