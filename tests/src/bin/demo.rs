@@ -17,6 +17,9 @@ struct Arguments {
     /// Keep the lab up afterwards, until Ctrl-C
     #[arg(long)]
     keep: bool,
+    /// Only bootstrap the example, and leave the other procedures to you
+    #[arg(long, requires = "keep")]
+    bootstrap_only: bool,
     /// The version of Argo CD
     #[arg(long, value_enum, default_value = "3.4.3")]
     argocd: Version,
@@ -54,7 +57,7 @@ fn main() -> ExitCode {
         Demo { repository, lab, path, is_guided: std::io::stdin().is_terminal() && std::io::stderr().is_terminal() };
 
     let outcome = demo.lab.with_rollouts(|| {
-        let outcome = demo.procedures();
+        let outcome = if arguments.bootstrap_only { demo.bootstrap() } else { demo.procedures() };
         match &outcome {
             Ok(()) => println!("\nThat is the demo."),
             Err(reason) => eprintln!("\nThe demo stopped: {reason}"),
