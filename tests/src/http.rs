@@ -13,6 +13,11 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 /// Answers a request, or with None drops the connection.
 type Handler = dyn Fn(Request<Vec<u8>>) -> Option<Response<Vec<u8>>> + Send + Sync;
 
+#[expect(deprecated, reason = "kube brings ring, and a second provider would make its choice ambiguous")]
+pub(crate) fn crypto_provider() -> Arc<rustls::crypto::CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
+}
+
 pub struct Server {
     pub address: SocketAddr,
     is_closed: Arc<AtomicBool>,
@@ -28,9 +33,7 @@ impl Server {
         handler: impl Fn(Request<Vec<u8>>) -> Option<Response<Vec<u8>>> + Send + Sync + 'static,
     ) -> Self {
         let chain = CertificateDer::pem_file_iter(certificate).unwrap().flatten().collect();
-        #[expect(deprecated, reason = "kube brings ring, and a second provider would make its choice ambiguous")]
-        let provider = rustls::crypto::ring::default_provider();
-        let config = rustls::ServerConfig::builder_with_provider(provider.into())
+        let config = rustls::ServerConfig::builder_with_provider(crypto_provider())
             .with_safe_default_protocol_versions()
             .unwrap()
             .with_no_client_auth()

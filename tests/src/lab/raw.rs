@@ -2,12 +2,12 @@
 
 use ureq::tls::TlsConfig;
 
+use crate::http::crypto_provider;
+
 /// The body of a successful answer of a lab's API server.
 pub(super) fn get(server: &str, token: &str, path: &str) -> Result<String, ureq::Error> {
-    #[expect(deprecated, reason = "kube brings ring, and a second provider would make its choice ambiguous")]
-    let provider = rustls::crypto::ring::default_provider();
     // The server is our own child on loopback, and has no certificate yet when it is first asked.
-    let tls = TlsConfig::builder().disable_verification(true).unversioned_rustls_crypto_provider(provider.into());
+    let tls = TlsConfig::builder().disable_verification(true).unversioned_rustls_crypto_provider(crypto_provider());
     let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).tls_config(tls.build()).build().into();
     let request = agent.get(format!("{server}{path}")).header("Authorization", format!("Bearer {token}"));
     request
