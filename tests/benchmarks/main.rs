@@ -17,7 +17,7 @@ use std::process::ExitCode;
 use clap::{Parser, ValueEnum};
 use gitops_krew::{Platform, Profile};
 
-use self::measure::{Bench, Target};
+use self::measure::{Bench, Figures, Target};
 
 /// Prints a Markdown table, and exits 1 if a target is missed
 #[derive(Parser)]
@@ -86,8 +86,9 @@ fn main() -> ExitCode {
 
 fn install(bench: &mut Bench) {
     let here = bench.place(None, None);
-    let (ours, kubectl) =
-        (here.median(41, || here.gitops("audit --help", 0)), here.median(41, || here.kubectl("--help")));
+    // In turns, or a busy fifth of a second would fall on all of our runs and on none of kubectl's.
+    let (ours, kubectl) = (0..41).map(|_| (here.gitops("audit --help", 0), here.kubectl("--help"))).unzip();
+    let (ours, kubectl) = (Figures::median(ours), Figures::median(kubectl));
     bench.report(
         "`audit --help` through the launcher",
         &ours,
