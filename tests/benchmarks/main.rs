@@ -59,6 +59,7 @@ fn main() -> ExitCode {
         Some(folder) => std::path::absolute(folder).unwrap(),
         None => gitops_krew::build(arguments.profile, None).unwrap(),
     };
+    gitops_tests::lab::expect_large_labs();
     let mut bench = Bench::new(binaries, if arguments.quick { &[1] } else { &[1, 10] });
     for group in
         Group::value_variants().iter().filter(|group| arguments.only.is_empty() || arguments.only.contains(group))

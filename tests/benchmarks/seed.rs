@@ -1,19 +1,15 @@
 //! Filling a lab with many objects. The API server creates a few hundred a second, so they go straight
 //! into its etcd, from which it serves them like any others.
 
-use std::time::Duration;
-
 use base64::prelude::*;
 use gitops_shared::cluster::{Query, Resource};
 use gitops_shared::object::{Named, Object};
 use gitops_tests::lab::Lab;
-use gitops_tests::wait_at_most;
+use gitops_tests::wait_until;
 use serde_json::{Value, json};
 
 /// etcd's limit on the writes of one transaction.
 const BATCH: usize = 128;
-/// The API server decodes and prunes each custom object, which for 50,000 apps takes minutes on two cores.
-const TIME_TO_CACHE: Duration = Duration::from_secs(900);
 
 pub fn seed(lab: &Lab, resource: &Resource, numbers: std::ops::Range<usize>, object: impl Fn(usize) -> Value) {
     let prefix = if *resource == Resource::NODES {
@@ -42,7 +38,7 @@ pub fn seed(lab: &Lab, resource: &Resource, numbers: std::ops::Range<usize>, obj
             .unwrap();
     }
     let last = Query::default().fields(&format!("metadata.name={}", object(numbers.end - 1).name())).cached();
-    wait_at_most(TIME_TO_CACHE, "the API server's cache has them", || {
+    wait_until("the API server's cache has them", || {
         lab.cluster.list::<Named>(resource, &last).is_ok_and(|found| !found.is_empty())
     });
 }

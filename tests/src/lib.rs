@@ -25,15 +25,10 @@ const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Waits for a condition, and panics with its description if it never holds.
 #[track_caller]
-pub fn wait_until(what: &str, holds: impl FnMut() -> bool) {
-    wait_at_most(PATIENCE, what, holds);
-}
-
-#[track_caller]
-pub fn wait_at_most(patience: Duration, what: &str, mut holds: impl FnMut() -> bool) {
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     let start = Instant::now();
     while !holds() {
-        assert!(start.elapsed() < patience, "gave up waiting until {what}");
+        assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
         std::thread::sleep((start.elapsed() / 10).clamp(Duration::from_millis(30), Duration::from_millis(400)));
     }
 }

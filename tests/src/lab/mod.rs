@@ -27,6 +27,7 @@ use serde_json::json;
 pub use self::crds::{argocd_crds, light_argocd_crds};
 pub use self::objects::{application, project};
 use self::processes::Processes;
+pub use self::startup::expect_large_labs;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Version {

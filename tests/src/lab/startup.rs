@@ -6,6 +6,7 @@ use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use gitops_shared::object::Object;
 use gitops_shared::yaml;
@@ -33,6 +34,14 @@ pub(super) fn start(version: Version, argocd: ArgoCd, workloads: Workloads) -> L
     lab
 }
 
+static ARE_LABS_LARGE: AtomicBool = AtomicBool::new(false);
+
+/// Leaves the servers of later labs at Go's own memory settings. Under the limit that suits a test, an API server
+/// with 50,000 apps does little but collect garbage.
+pub fn expect_large_labs() {
+    ARE_LABS_LARGE.store(true, Ordering::Relaxed);
+}
+
 pub(super) fn isolated(program: impl AsRef<OsStr>, version: Version, folder: &Path) -> Command {
     let path = tools::path(version);
     // Given a bare name and a PATH of its own, `Command` forks this large process instead of spawning.
@@ -44,8 +53,10 @@ pub(super) fn isolated(program: impl AsRef<OsStr>, version: Version, folder: &Pa
         .env("HOME", folder)
         .env("TMPDIR", folder)
         .env("KUBECONFIG", folder.join("kubeconfig"));
-    // The servers otherwise spend much of their time collecting garbage.
-    command.envs([("GOGC", "400"), ("GOMEMLIMIT", "1500MiB")]);
+    if !ARE_LABS_LARGE.load(Ordering::Relaxed) {
+        // The servers otherwise spend much of their time collecting garbage.
+        command.envs([("GOGC", "400"), ("GOMEMLIMIT", "1500MiB")]);
+    }
     command.env("TERM", "xterm").env("GIT_CONFIG_NOSYSTEM", "1").current_dir(folder);
     command
 }
