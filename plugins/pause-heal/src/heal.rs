@@ -205,9 +205,10 @@ pub fn confirm(session: &Session, name: &AppName, runs_hooks: bool, context: &Pl
     let began = Instant::now();
     let mut watch = Watch { elapsed: Duration::ZERO, has_synced: false, has_run: false };
     let mut is_first_look = true;
+    let mut has_just_run = false;
     let waited = context.progress.wait(context.deadline, || {
         // Argo CD does not look again when a project changes, and it does by itself after a sync.
-        let needs_refresh = is_first_look || read().is_none_or(|app| app.operation.is_none());
+        let needs_refresh = is_first_look || !has_just_run && read().is_none_or(|app| app.operation.is_none());
         if needs_refresh
             && let Some(why) = session.refresh(names, Refreshes::One, context)?
             && read().is_some()
@@ -227,7 +228,9 @@ pub fn confirm(session: &Session, name: &AppName, runs_hooks: bool, context: &Pl
         }
 
         watch.elapsed = began.elapsed();
+        let had_run = watch.has_run;
         watch.has_run = watch.has_synced || started_at(&app) != started_at(&released);
+        has_just_run = watch.has_run && !had_run;
         let readiness = sync_readiness(&app, session.survey().live.generator_of(&app));
         let sync = |runs_hooks| session.argocd.start_sync(name, &operation(&app, &session.user()?, runs_hooks));
         match next(&app, &readiness, &watch) {
