@@ -132,8 +132,8 @@ pub struct Cause {
     pub fix: String,
     /// None where the fix is an edit in git.
     pub command: Option<String>,
-    /// Where the advice is to end a sync: the kubectl command for whoever has no login to Argo CD.
-    pub termination: Option<String>,
+    /// Where the fix, or what follows it, is to end a sync.
+    pub termination: Option<Termination>,
     pub risk: String,
 }
 
@@ -203,7 +203,7 @@ impl Cause {
     }
 
     pub(super) fn by_terminating(self, termination: Termination) -> Self {
-        Self { termination: Some(termination.kubectl), ..self.by_running(termination.argocd) }
+        Self { command: Some(termination.argocd.clone()), termination: Some(termination), ..self }
     }
 
     pub fn status(&self) -> Status {
@@ -221,8 +221,10 @@ impl Cause {
 }
 
 /// Two commands, either of which ends an app's sync.
-pub(super) struct Termination {
+#[derive(Debug, Clone)]
+pub struct Termination {
     pub argocd: String,
+    /// For whoever has no login to Argo CD.
     pub kubectl: String,
 }
 
@@ -281,11 +283,13 @@ impl Chain {
         if self.takes_advice() { Self { afterwards: Some(afterwards), ..self } } else { self }
     }
 
-    pub(super) fn then_terminate(mut self, Termination { argocd, kubectl }: Termination) -> Self {
+    pub(super) fn then_terminate(mut self, termination: Termination) -> Self {
+        let advice =
+            format!("a sync keeps to its commit, so after a fix in git, end this one:\n{}", termination.argocd);
         if self.takes_advice() {
-            self.cause.termination = Some(kubectl);
+            self.cause.termination = Some(termination);
         }
-        self.then(format!("a sync keeps to its commit, so after a fix in git, end this one:\n{argocd}"))
+        self.then(advice)
     }
 
     /// An app further down has said what it needs itself.

@@ -26,7 +26,7 @@ mod volumes;
 mod workloads;
 mod world;
 
-pub use self::chain::{Cause, Chain, Kind, Link, Quote, Spot};
+pub use self::chain::{Cause, Chain, Kind, Link, Quote, Spot, Termination};
 pub use self::deadlock::{Deadlock, cure_of_deadlock, deadlocks, is_waited_for, late_consumer};
 pub use self::family::{Relatives, diagnose, diagnose_object};
 pub use self::finalizers::telling_words;

@@ -83,10 +83,12 @@ impl<'a> Tracer<'a> {
         self.world.argocd(&format!("app {verb} {}", self.label(app)))
     }
 
-    /// The patch is what Argo CD's server writes. It fails once the sync has ended, or it would end the next one.
+    /// The patch is what Argo CD's server writes. It fails once this sync has ended, and so cannot end a later one.
     pub fn termination(&self, app: &Application) -> Termination {
         let phase = "/status/operationState/phase";
+        let started = app.status.operation_state.as_ref().and_then(|state| state.started_at);
         let patch = json!([
+            {"op": "test", "path": "/status/operationState/startedAt", "value": started},
             {"op": "test", "path": phase, "value": "Running"},
             {"op": "replace", "path": phase, "value": "Terminating"},
         ]);

@@ -56,7 +56,7 @@ impl Diagnosis {
                 "likely": cause.is_likely, "since": cause.since, "says": cause.quote,
                 "file": place.map(|place| &place.file), "line": place.and_then(|place| place.line), "value": self.location.value,
                 "fix": cause.fix, "command": cause.command, "risk": cause.risk, "afterwards": afterwards,
-                "termination": cause.termination,
+                "termination": cause.termination.as_ref().map(|termination| &termination.kubectl),
             },
         })
     }
@@ -105,15 +105,19 @@ impl Diagnosis {
         }
         self.location.value.iter().for_each(|value| labelled(page, "", value));
         labelled(page, "fix", &cause.fix);
-        cause.command.iter().for_each(|command| copyable(page, command));
+        cause.command.iter().for_each(|command| self.offer(page, command));
         labelled(page, "risk", &cause.risk);
         if let Some((advice, command)) = afterwards.as_ref().and_then(|afterwards| afterwards.split_once('\n')) {
             labelled(page, "then", advice);
-            copyable(page, command);
+            self.offer(page, command);
         }
-        if let Some(command) = &cause.termination {
-            labelled(page, "or", "with no login to Argo CD, this ends that sync:");
-            copyable(page, command);
+    }
+
+    fn offer(&self, page: &mut Page, command: &str) {
+        copyable(page, command);
+        if let Some(termination) = self.chain.cause.termination.as_ref().filter(|it| it.argocd == command) {
+            labelled(page, "", "or, with no login to Argo CD:");
+            copyable(page, &termination.kubectl);
         }
     }
 }
