@@ -9,7 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 /// The server stores the first password in two Secrets, one after the other.
-const ONE_START: SignedDuration = SignedDuration::from_secs(30);
+const ONE_START: SignedDuration = SignedDuration::from_secs(5);
 
 /// The generated part of this object, as a manifest would declare it.
 pub fn generated_part(cluster: &Cluster, live: &Value) -> Result<Option<Value>> {
