@@ -58,7 +58,9 @@ pub fn protect(
 fn still_ends(survey: &Survey, app: &AppName, label: &str) -> Finding {
     let ends: Option<Vec<_>> = survey.holders_of(app).iter().map(Holder::until).collect();
     let message = match ends.and_then(|ends| ends.into_iter().max()) {
-        Some(end) => format!("its hold STILL ENDS at {}, and the edits are then reverted", end.strftime("%F %R UTC")),
+        Some(end) => {
+            format!("its pause or freeze STILL ENDS at {}, and the edits are then reverted", end.strftime("%F %R UTC"))
+        }
         None => "it has no pause without an end, so the edits are reverted when what holds it is ended".to_owned(),
     };
     Finding::new(Status::Fail, UNPROTECTED, label, message).hint("push before that, or have someone pause it")
