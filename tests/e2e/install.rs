@@ -53,6 +53,8 @@ fn krew_installs_the_archive_and_every_plugin_runs_from_it() {
         ("onboard-node check", 1),
         ("onboard-cluster check tokyo", 1),
         ("audit --offline", 0),
+        ("audit impact --offline", 0),
+        ("bootstrap capture", 0),
         ("migrate plan", 0),
     ] {
         let output =

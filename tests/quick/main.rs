@@ -5,6 +5,8 @@ mod bootstrap;
 mod first_use;
 mod interface;
 mod limits;
+#[cfg(target_os = "linux")]
+mod linking;
 mod log;
 mod manual;
 mod onboarding;
