@@ -288,7 +288,7 @@ impl Step for KeepStep<'_> {
         let next = if has_left_some { format!("see to what is not kept, {next}") } else { next.to_owned() };
         let is_paused = self.session.survey().holder_of(&self.app).is_some();
         let resume = self.session.suggest(&format!("resume {}", self.subject()));
-        let hint = if is_paused { format!("{next}, then: {resume}") } else { next };
+        let hint = if is_paused { format!("{next}, then:\n{resume}") } else { next };
         let hint = matches!(self.occasion, Occasion::Keep { .. }).then_some(hint);
         Ok(Plan { hint, ..Plan::new(State::Done, summary) })
     }
